@@ -1,0 +1,1 @@
+"""Synthetic cohorts that exercise the whole study."""

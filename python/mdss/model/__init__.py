@@ -1,0 +1,1 @@
+"""The CNN-RNN, its training, its votes and its saved form."""

@@ -1,0 +1,1 @@
+"""Find and run QuPath, keep its projects, and draw overlays for it."""

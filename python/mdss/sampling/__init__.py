@@ -1,0 +1,1 @@
+"""The tile mask, the patch sequences and the regional features."""

@@ -1,0 +1,1 @@
+"""Discrimination and survival statistics: arrays in, numbers out."""
