@@ -1,10 +1,15 @@
 """Watershed cell detection, for both engines."""
 
-from typing import Literal
+import math
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from mdss.settings.base import Section, setting
 
 WHOLE_DOWNSAMPLE_TOLERANCE = 0.02
+# Stains closer than this cannot be told apart: unmixing them would only amplify noise.
+LEAST_STAIN_ANGLE_DEGREES = 1.0
 
 
 class DetectionSettings(Section):
@@ -43,6 +48,18 @@ class DetectionSettings(Section):
     background: tuple[float, float, float] = setting(
         (255.0, 255.0, 255.0), "QuPath", "The colour that has optical density 0"
     )
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.min_area_um2 >= self.max_area_um2:
+            raise ValueError("min_area_um2 must be less than max_area_um2")
+        if not all(0 < value <= 255 for value in self.background):
+            raise ValueError("each value of background must be above 0 and at most 255")
+        dot = sum(h * e for h, e in zip(self.hematoxylin, self.eosin, strict=True))
+        lengths = math.hypot(*self.hematoxylin) * math.hypot(*self.eosin)
+        if abs(dot) >= lengths * math.cos(math.radians(LEAST_STAIN_ANGLE_DEGREES)):
+            raise ValueError("hematoxylin and eosin must be non-zero and not parallel")
+        return self
 
     def downsample(self, mpp: float) -> float:
         """Slide pixels per working pixel."""
