@@ -1,1 +1,1 @@
-"""Find and run QuPath, keep its projects, and draw overlays for it."""
+"""Finding and running QuPath, its projects, and the layers that it shows."""
