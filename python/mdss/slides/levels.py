@@ -41,6 +41,7 @@ class Scan:
     mpp: tuple[float, float] | None = None  # across and down, as the file states it
     origin: tuple[int, int] = (0, 0)
     opened_by_openslide: bool = False
+    series: int | None = None  # its place among all that the file lists, as Bio-Formats counts
 
 
 class ArrayLevel(Level):

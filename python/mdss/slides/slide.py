@@ -28,6 +28,7 @@ class Slide:
     def __init__(self, path: Path, image: int, scan: Scan, mpp: float) -> None:
         self.path, self.image, self.mpp = path, image, mpp
         self.origin, self.opened_by_openslide = scan.origin, scan.opened_by_openslide
+        self.series = scan.series
         self._levels = scan.levels
         base = scan.levels[0]
         self.width, self.height = base.width, base.height

@@ -42,10 +42,10 @@ def ome_scans(path: Path, tiff: TiffFile) -> list[Scan]:
     found = list(zip(tiff.series, map(_ome_mpp, images), strict=False))
     largest = max(found, key=lambda image: image[0].keyframe.size)[0]
     scans = []
-    for series, mpp in found:
+    for place, (series, mpp) in enumerate(found):
         if series is largest or _is_region(series, mpp, (other for other, _ in found)):
             levels = [_ome_level(path, level) for level in series.levels]
-            scans.append(Scan(levels, mpp or _tagged_mpp(tiff, series.keyframe)))
+            scans.append(Scan(levels, mpp or _tagged_mpp(tiff, series.keyframe), series=place))
     return scans
 
 
@@ -53,7 +53,7 @@ def leica_scans(path: Path, tiff: TiffFile) -> list[Scan]:
     """One for each scanned region. Lengths in the file are nanometres."""
     scans = []
     for collection in ElementTree.fromstring(tiff.pages.first.description).findall("{*}collection"):
-        for image in collection.findall("{*}image"):
+        for place, image in enumerate(collection.findall("{*}image")):
             view = image.findall("{*}view")[0].attrib
             if all(view[size] == collection.get(size) for size in ("sizeX", "sizeY")):
                 continue  # the photograph of the whole glass
@@ -68,7 +68,7 @@ def leica_scans(path: Path, tiff: TiffFile) -> list[Scan]:
                 int(view["sizeY"]) / levels[0].height,
             )
             origin = int(int(view["offsetX"]) / across), int(int(view["offsetY"]) / across)
-            scans.append(Scan(levels, (across / 1000, down / 1000), origin))
+            scans.append(Scan(levels, (across / 1000, down / 1000), origin, series=place))
     return scans
 
 
