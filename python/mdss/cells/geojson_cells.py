@@ -1,0 +1,69 @@
+"""The cells in a GeoJSON export, as columns."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from mdss.arrays import Floats
+from mdss.cells.classes import UNCLASSIFIED
+from mdss.cells.geojson_features import CELL_KINDS, Feature, largest_rings, read_features
+from mdss.cells.outlines import areas_and_centroids
+from mdss.cells.table import Cells
+from mdss.errors import MdssError
+
+# QuPath makes 41 on H&E, and a few hundred with smoothing and texture.
+MAX_MEASUREMENTS = 2000
+
+
+def read_geojson_cells(path: Path) -> Iterator[tuple[Cells, list[str]]]:
+    """Batches of unclassified cells as the file has them, and their class names."""
+    kinds: Counter[str] = Counter()
+    names: set[str] = set()
+    for features in read_features(path):
+        found = [feature.kind for feature in features]
+        kinds.update(found)
+        cells = [cell for cell, kind in zip(features, found, strict=True) if kind in CELL_KINDS]
+        if cells:
+            yield _columns(path, cells, names), [cell.class_name for cell in cells]
+    if kinds and not kinds.keys() & CELL_KINDS:
+        kind, count = kinds.most_common(1)[0]
+        raise MdssError(
+            f"{path}: holds no cells, but {count} of kind {kind[:30]!r}; "
+            "export the detections from QuPath too"
+        )
+
+
+def _columns(path: Path, features: Sequence[Feature], names: set[str]) -> Cells:
+    # A detection's one outline is a nucleus.
+    whole = [f.geometry if f.nucleus or f.kind == "cell" else None for f in features]
+    inner = [f.nucleus if outer else f.geometry for f, outer in zip(features, whole, strict=True)]
+    nuclei, boundaries = largest_rings(path, inner), largest_rings(path, whole)
+    centroids = areas_and_centroids(nuclei)[1]
+    bare = nuclei.lengths == 0
+    centroids[bare] = areas_and_centroids(boundaries.take(bare))[1]
+    x, y = centroids.T.copy()
+    classes = np.full(len(features), UNCLASSIFIED, np.int8)
+    return Cells(x, y, classes, _measurements(path, features, names), nuclei, boundaries)
+
+
+def _measurements(path: Path, features: Sequence[Feature], names: set[str]) -> dict[str, Floats]:
+    """Columns by name. Cells with the same list of names, usually all, are converted together."""
+    rows = [feature.measurements for feature in features]
+    layouts = defaultdict(list)
+    for index, row in enumerate(rows):
+        layouts[tuple(row)].append(index)
+    used = dict.fromkeys(chain.from_iterable(layouts))
+    names.update(used)
+    if len(names) > MAX_MEASUREMENTS:
+        raise MdssError(f"{path}: is past the limit of {MAX_MEASUREMENTS:,} measurement names")
+    columns: dict[str, Floats] = {name: np.full(len(rows), np.nan, np.float32) for name in used}
+    for layout, members in layouts.items():
+        which = np.array(members)
+        with np.errstate(over="ignore"):
+            values = np.array([list(rows[index].values()) for index in members], np.float32)
+        for name, column in zip(layout, values.T, strict=True):
+            columns[name][which] = column
+    return columns

@@ -1,0 +1,172 @@
+"""Cells as the GeoJSON that QuPath 0.5 to 0.7 imports, streamed."""
+
+import json
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Self
+
+import numpy as np
+from isal import igzip
+
+from mdss.arrays import Floats, Ints
+from mdss.cells.classes import CLASS_COLORS, CLASS_NAMES
+from mdss.cells.geojson_numbers import (
+    MAX_NUMBER_BYTES,
+    Bytes,
+    put_float32,
+    put_hundredths,
+    put_text,
+)
+from mdss.cells.measurements import NUCLEUS_AREA
+from mdss.cells.outlines import to_steps, valid_outlines
+from mdss.cells.table import Cells, Outlines
+from mdss.files import replacing
+from mdss.jit import kernel
+
+FORMAT = 1
+# An object that mdss drew has this key in its metadata. The value is the class that mdss gave it,
+# so an object whose class now differs has been relabelled by a person.
+MARK = "mdss"
+
+GZIP_LEVEL = 1
+# This many cells make about half a megabyte, which stays in the processor's cache for gzip.
+CHUNK_CELLS = 256
+
+OPEN, COMMA, CLOSE = b"[,]"
+# The fixed pieces of a feature, by their index. A class's piece is at CLASSES + its code.
+FEATURE, POINT, POLYGON, NUCLEUS, GEOMETRY_END, CELL, DETECTION, FEATURE_END = range(8)
+CLASSES, MEASUREMENTS = 9, 12
+PIECES = (
+    ',\n{"type":"Feature","geometry":',
+    '{"type":"Point","coordinates":',
+    '{"type":"Polygon","coordinates":',
+    ',"nucleusGeometry":',
+    "}",
+    ',"properties":{"objectType":"cell",',
+    ',"properties":{"objectType":"detection",',
+    "}}}",
+    f'"metadata":{{"{MARK}":""}},"measurements":{{',
+    *(
+        f'"classification":{{"name":"{name}","color":[{red},{green},{blue}]}},'
+        f'"metadata":{{"{MARK}":"{name}"}},"measurements":{{'
+        for name, (red, green, blue) in zip(CLASS_NAMES, CLASS_COLORS, strict=True)
+    ),
+)
+
+
+class GeoJsonWriter:
+    """Write batches as they come. The file appears, whole, when the block ends without error."""
+
+    def __init__(self, path: Path, *, all_measurements: bool = False) -> None:
+        self._path = path
+        self._all_measurements = all_measurements
+        self._first = True
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            partial = stack.enter_context(replacing(self._path))
+            self._file: IO[bytes] = stack.enter_context(partial.open("wb"))
+            if self._path.suffix.lower() == ".gz":
+                packer = igzip.IGzipFile("", "wb", GZIP_LEVEL, self._file, mtime=0)
+                self._file = stack.enter_context(packer)
+            self._file.write(b'{"type":"FeatureCollection","mdss_format":%d,"features":[' % FORMAT)
+            stack.callback(self._file.write, b"\n]}\n")
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stack.__exit__(*error)  # type: ignore[arg-type]
+
+    def write(self, cells: Cells) -> None:
+        names = [n for n in cells.measurements if self._all_measurements or n == NUCLEUS_AREA]
+        values = np.empty((len(cells), len(names)), np.float32)
+        for column, name in enumerate(names):
+            values[:, column] = cells.measurements[name]
+        pieces, piece_offsets = _pieces(names)
+        centroids = to_steps(np.column_stack([cells.x, cells.y]))
+        classes = cells.classes.astype(np.int8)
+        nuclei, nucleus_offsets = _rings(cells.nuclei, len(cells))
+        boundaries, boundary_offsets = _rings(cells.boundaries, len(cells))
+        for start in range(0, len(cells), CHUNK_CELLS):
+            rows, ends = slice(start, start + CHUNK_CELLS), slice(start, start + CHUNK_CELLS + 1)
+            text = _features(
+                *(pieces, piece_offsets, centroids[rows], classes[rows], values[rows]),
+                *(nuclei, nucleus_offsets[ends], boundaries, boundary_offsets[ends]),
+            )
+            self._file.write(text[int(self._first) :].data)  # no comma before the first feature
+            self._first = False
+
+
+def _pieces(names: Sequence[str]) -> tuple[Bytes, Ints]:
+    keys = [f"{',' if i else ''}{json.dumps(name)}:" for i, name in enumerate(names)]
+    pieces = [*PIECES, *keys]
+    return np.frombuffer("".join(pieces).encode(), np.uint8), np.cumsum([0, *map(len, pieces)])
+
+
+def _rings(outlines: Outlines | None, count: int) -> tuple[Ints, Ints]:
+    valid = valid_outlines(outlines) if outlines else Outlines.blank(count)
+    return to_steps(valid.points), valid.offsets
+
+
+@kernel
+def _features(
+    pieces: Bytes,
+    piece_offsets: Ints,
+    centroids: Ints,
+    classes: Ints,
+    values: Floats,
+    nuclei: Ints,
+    nucleus_offsets: Ints,
+    boundaries: Ints,
+    boundary_offsets: Ints,
+) -> Bytes:
+    """A cell without a boundary is a detection: its nucleus, or failing that its centroid."""
+    corners = nucleus_offsets[-1] - nucleus_offsets[0] + boundary_offsets[-1] - boundary_offsets[0]
+    numbers = 2 * (corners + 2 * len(classes)) + values.size
+    out = np.empty(len(classes) * len(pieces) + numbers * MAX_NUMBER_BYTES, np.uint8)
+
+    def put(at: int, piece: int) -> int:
+        return put_text(out, at, pieces[piece_offsets[piece] : piece_offsets[piece + 1]])
+
+    at = 0
+    for cell in range(len(classes)):
+        nucleus = nuclei[nucleus_offsets[cell] : nucleus_offsets[cell + 1]]
+        boundary = boundaries[boundary_offsets[cell] : boundary_offsets[cell + 1]]
+        at = put(at, FEATURE)
+        if len(boundary) or len(nucleus):
+            at = _put_ring(out, put(at, POLYGON), boundary if len(boundary) else nucleus)
+        else:
+            at = _put_position(out, put(at, POINT), centroids[cell, 0], centroids[cell, 1])
+        at = put(at, GEOMETRY_END)
+        if len(boundary) and len(nucleus):
+            at = put(_put_ring(out, put(put(at, NUCLEUS), POLYGON), nucleus), GEOMETRY_END)
+        at = put(at, CELL if len(boundary) else DETECTION)
+        at = put(at, CLASSES + classes[cell])
+        for column in range(values.shape[1]):
+            at = put_float32(out, put(at, MEASUREMENTS + column), values[cell, column])
+        at = put(at, FEATURE_END)
+    return out[:at]
+
+
+@kernel
+def _put_ring(out: Bytes, at: int, ring: Ints) -> int:
+    out[at] = out[at + 1] = OPEN
+    at += 2
+    for corner in range(len(ring)):
+        at = _put_position(out, at, ring[corner, 0], ring[corner, 1])
+        out[at] = COMMA
+        at += 1
+    at = _put_position(out, at, ring[0, 0], ring[0, 1])
+    out[at] = out[at + 1] = CLOSE
+    return at + 2
+
+
+@kernel
+def _put_position(out: Bytes, at: int, x: int, y: int) -> int:
+    out[at] = OPEN
+    at = put_hundredths(out, at + 1, x)
+    out[at] = COMMA
+    at = put_hundredths(out, at + 1, y)
+    out[at] = CLOSE
+    return at + 1
