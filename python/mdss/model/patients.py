@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from mdss.arrays import Rgb
 from mdss.sampling.sampled import SampledSlide
 
 
@@ -16,3 +19,11 @@ class Patient:
     @property
     def sequence_count(self) -> int:
         return sum(len(slide) for slide in self.slides)
+
+    def patches(self, sequence: int) -> Rgb:
+        """One sequence, counted through the slides in their order."""
+        for slide in self.slides:
+            if sequence < len(slide):
+                return np.asarray(slide.patches(np.array([sequence]))[0])
+            sequence -= len(slide)
+        raise IndexError(sequence)
