@@ -22,13 +22,13 @@ def tune_features(
     patients: Sequence[Patient],
     settings: TrainingSettings,
     work: Path,
-    features_of: Callable[[SampledSlide], Floats],
+    features_of: Callable[[SampledSlide], Sequence[Floats]],
     *,
     announce: Announce,
 ) -> list[float]:
     """The training patients' out-of-fold AUC under each candidate for the feature settings.
 
-    `features_of` is called once a slide and gives (candidates, sequences, 7). The folds that
+    `features_of` is called once a slide and gives its features by candidate. The folds that
     `train_model` left in `work` are used again; those that are missing are trained first.
     """
     if not settings.regional_features:
@@ -36,7 +36,7 @@ def tune_features(
     training = Training(patients, settings, work)
     folds = list(training.run(announce))
     draw = folds[0].draw  # the same in every fold
-    candidates = as_tensor(draw.features(lambda slide: features_of(slide).swapaxes(0, 1)))
+    candidates = as_tensor(draw.features(lambda slide: np.stack(features_of(slide), axis=1)))
     candidates = candidates.transpose(0, 1)
     scores = np.empty((len(training.cohort), len(candidates)))
     for outputs in progress(folds, "Refitting folds"):
