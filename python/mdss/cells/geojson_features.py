@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -63,7 +62,6 @@ class Properties(msgspec.Struct, gc=False):
     object_type: str | None = None
     classification: PathClass | str | list[str] | None = None
     measurements: dict[str, float | None] | list[Measurement] | None = None
-    metadata: dict[str, Any] | None = None
 
 
 class Feature(msgspec.Struct, gc=False):

@@ -54,19 +54,19 @@ def put_float32(out: Bytes, at: int, value: float) -> int:
     digits = int(size * _POWERS[places - _LOWEST_POWER] + 0.5)
     if 0 < places < len(_WHOLE_POWERS):
         return _put_decimal(out, at, digits, places)
-    at = _put_digits(out, at, digits, _count_digits(digits))
+    at = put_digits(out, at, digits, _count_digits(digits))
     out[at], out[at + 1] = LOWER_E, MINUS if places > 0 else PLUS
-    return _put_digits(out, at + 2, abs(places), 2)
+    return put_digits(out, at + 2, abs(places), 2)
 
 
 @kernel
 def _put_decimal(out: Bytes, at: int, digits: int, places: int) -> int:
     """Write digits / 10^places without trailing zeros."""
     whole, fraction = divmod(digits, _WHOLE_POWERS[places])
-    at = _put_digits(out, at, whole, _count_digits(whole))
+    at = put_digits(out, at, whole, _count_digits(whole))
     if fraction:
         out[at] = POINT
-        at = _put_digits(out, at + 1, fraction, places)
+        at = put_digits(out, at + 1, fraction, places)
         while out[at - 1] == ZERO:
             at -= 1
     return at
@@ -81,7 +81,7 @@ def _count_digits(number: int) -> int:
 
 
 @kernel
-def _put_digits(out: Bytes, at: int, number: int, count: int) -> int:
+def put_digits(out: Bytes, at: int, number: int, count: int) -> int:
     for end in range(at + count, at + 1, -2):
         number, pair = divmod(number, 100)
         out[end - 2], out[end - 1] = _DIGIT_PAIRS[2 * pair], _DIGIT_PAIRS[2 * pair + 1]

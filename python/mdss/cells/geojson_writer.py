@@ -14,10 +14,12 @@ from mdss.cells.classes import CLASS_COLORS, CLASS_NAMES
 from mdss.cells.geojson_numbers import (
     MAX_NUMBER_BYTES,
     Bytes,
+    put_digits,
     put_float32,
     put_hundredths,
     put_text,
 )
+from mdss.cells.marks import SERIAL_DIGITS, id_before_serial
 from mdss.cells.measurements import NUCLEUS_AREA
 from mdss.cells.outlines import to_steps, valid_outlines
 from mdss.cells.table import Cells, Outlines
@@ -25,20 +27,17 @@ from mdss.files import replacing
 from mdss.jit import kernel
 
 FORMAT = 1
-# An object that mdss drew has this key in its metadata. The value is the class that mdss gave it,
-# so an object whose class now differs has been relabelled by a person.
-MARK = "mdss"
-
 GZIP_LEVEL = 1
 # This many cells make about half a megabyte, which stays in the processor's cache for gzip.
 CHUNK_CELLS = 256
 
 OPEN, COMMA, CLOSE = b"[,]"
-# The fixed pieces of a feature, by their index. A class's piece is at CLASSES + its code.
-FEATURE, POINT, POLYGON, NUCLEUS, GEOMETRY_END, CELL, DETECTION, FEATURE_END = range(8)
-CLASSES, MEASUREMENTS = 9, 12
+# The fixed pieces of a feature, by their index. Those that depend on the class are at OPENING or
+# CLASS plus its code, which is -1 if there is none.
+GEOMETRY, POINT, POLYGON, NUCLEUS, GEOMETRY_END, CELL, DETECTION, FEATURE_END = range(8)
+OPENING, CLASS, MEASUREMENT = 9, 13, 16
 PIECES = (
-    ',\n{"type":"Feature","geometry":',
+    '","geometry":',
     '{"type":"Point","coordinates":',
     '{"type":"Polygon","coordinates":',
     ',"nucleusGeometry":',
@@ -46,10 +45,10 @@ PIECES = (
     ',"properties":{"objectType":"cell",',
     ',"properties":{"objectType":"detection",',
     "}}}",
-    f'"metadata":{{"{MARK}":""}},"measurements":{{',
+    *(f',\n{{"type":"Feature","id":"{id_before_serial(code)}' for code in range(-1, 3)),
+    '"measurements":{',
     *(
-        f'"classification":{{"name":"{name}","color":[{red},{green},{blue}]}},'
-        f'"metadata":{{"{MARK}":"{name}"}},"measurements":{{'
+        f'"classification":{{"name":"{name}","color":[{red},{green},{blue}]}},"measurements":{{'
         for name, (red, green, blue) in zip(CLASS_NAMES, CLASS_COLORS, strict=True)
     ),
 )
@@ -61,7 +60,7 @@ class GeoJsonWriter:
     def __init__(self, path: Path, *, all_measurements: bool = False) -> None:
         self._path = path
         self._all_measurements = all_measurements
-        self._first = True
+        self._written = 0
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -91,11 +90,18 @@ class GeoJsonWriter:
         for start in range(0, len(cells), CHUNK_CELLS):
             rows, ends = slice(start, start + CHUNK_CELLS), slice(start, start + CHUNK_CELLS + 1)
             text = _features(
-                *(pieces, piece_offsets, centroids[rows], classes[rows], values[rows]),
+                *(
+                    pieces,
+                    piece_offsets,
+                    self._written,
+                    centroids[rows],
+                    classes[rows],
+                    values[rows],
+                ),
                 *(nuclei, nucleus_offsets[ends], boundaries, boundary_offsets[ends]),
             )
-            self._file.write(text[int(self._first) :].data)  # no comma before the first feature
-            self._first = False
+            self._file.write(text[0 if self._written else 1 :].data)  # no comma before the first
+            self._written += len(classes[rows])
 
 
 def _pieces(names: Sequence[str]) -> tuple[Bytes, Ints]:
@@ -113,6 +119,7 @@ def _rings(outlines: Outlines | None, count: int) -> tuple[Ints, Ints]:
 def _features(
     pieces: Bytes,
     piece_offsets: Ints,
+    serial: int,
     centroids: Ints,
     classes: Ints,
     values: Floats,
@@ -133,7 +140,8 @@ def _features(
     for cell in range(len(classes)):
         nucleus = nuclei[nucleus_offsets[cell] : nucleus_offsets[cell + 1]]
         boundary = boundaries[boundary_offsets[cell] : boundary_offsets[cell + 1]]
-        at = put(at, FEATURE)
+        at = put_digits(out, put(at, OPENING + classes[cell]), serial + cell, SERIAL_DIGITS)
+        at = put(at, GEOMETRY)
         if len(boundary) or len(nucleus):
             at = _put_ring(out, put(at, POLYGON), boundary if len(boundary) else nucleus)
         else:
@@ -142,9 +150,9 @@ def _features(
         if len(boundary) and len(nucleus):
             at = put(_put_ring(out, put(put(at, NUCLEUS), POLYGON), nucleus), GEOMETRY_END)
         at = put(at, CELL if len(boundary) else DETECTION)
-        at = put(at, CLASSES + classes[cell])
+        at = put(at, CLASS + classes[cell])
         for column in range(values.shape[1]):
-            at = put_float32(out, put(at, MEASUREMENTS + column), values[cell, column])
+            at = put_float32(out, put(at, MEASUREMENT + column), values[cell, column])
         at = put(at, FEATURE_END)
     return out[:at]
 

@@ -1,0 +1,43 @@
+"""Named regions as QuPath annotations in GeoJSON."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import geojson
+from shapely.geometry.base import BaseGeometry
+
+from mdss.cells.marks import SERIAL_DIGITS, id_before_serial
+from mdss.files import write_text
+
+FORMAT = 1
+ANALYSE = "Region*"
+IGNORE = "Ignore*"
+TUMOR_REGION = "Tumor region"
+PROPOSED_TUMOR_REGION = "Proposed tumor region"
+
+GREY = (180, 180, 180)
+REGION_COLORS = {
+    ANALYSE: (0, 0, 180),
+    TUMOR_REGION: (0, 160, 80),
+    PROPOSED_TUMOR_REGION: (0, 190, 220),
+}
+
+
+def write_regions(path: Path, regions: Mapping[str, BaseGeometry | None]) -> None:
+    """One annotation for each class name whose region is not empty."""
+    features = [
+        _annotation(name, region) for name, region in regions.items() if region and region.area
+    ]
+    write_text(path, geojson.dumps(geojson.FeatureCollection(features, mdss_format=FORMAT)))
+
+
+def _annotation(name: str, region: BaseGeometry) -> geojson.Feature:
+    properties = {
+        "objectType": "annotation",
+        "classification": {"name": name, "color": REGION_COLORS.get(name, GREY)},
+    }
+    mark = id_before_serial() + "f" * SERIAL_DIGITS if name == PROPOSED_TUMOR_REGION else None
+    feature = geojson.Feature(mark, None, properties)
+    # Set afterwards, because the constructor would round the coordinates.
+    feature.geometry = region.__geo_interface__
+    return feature
