@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdss.arrays import Ints, Mask
-from mdss.cells.classes import IMMUNE, TUMOR
+from mdss.cells.classes import IMMUNE, OTHER, TUMOR
 from mdss.cells.table import Cells
 from mdss.sampling.grid import Grid
 
@@ -36,6 +36,5 @@ class Content:
             np.add.at(counts, (row[which], col[which]), np.uint32(1))
             return SummedArea(counts)
 
-        relevant = (cells.classes == TUMOR) | (cells.classes == IMMUNE)
-        self.tumor_or_immune = summed(relevant)
-        self.other = summed(~relevant)
+        self.tumor_or_immune = summed((cells.classes == TUMOR) | (cells.classes == IMMUNE))
+        self.other = summed(cells.classes == OTHER)

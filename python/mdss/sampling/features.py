@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from mdss.arrays import Floats, Mask
-from mdss.cells.classes import IMMUNE, TUMOR
+from mdss.cells.classes import IMMUNE, OTHER, TUMOR
 from mdss.cells.measurements import NUCLEUS_AREA
 from mdss.cells.table import Cells
 from mdss.sampling.grid import Grid
@@ -44,7 +44,7 @@ def tile_features(
     tumor_count, immune_count = around(tumor) + 1, around(immune) + 1
     tumor_area = around(areas * tumor) + TYPICAL_NUCLEUS_UM2
     immune_area = around(areas * immune) + TYPICAL_NUCLEUS_UM2
-    all_area = around(areas) + 2 * TYPICAL_NUCLEUS_UM2
+    all_area = tumor_area + immune_area + around(areas * (cells.classes == OTHER))
 
     neighbours = Neighbours(
         np.column_stack([cells.x, cells.y]) * grid.mpp,
