@@ -1,0 +1,113 @@
+// Putting mdss's objects into an image, and telling them from the pathologist's.
+//
+// An object from mdss has the ID 6d647373-CLASS-SHAPE-random ("mdss" in ASCII). Once its class or
+// its shape no longer matches, someone has corrected it, and it is theirs. Unlike a measurement,
+// an ID cannot end up among a classifier's features, and a copy of the object does not inherit it.
+
+import com.google.gson.stream.JsonReader
+import groovy.transform.Field
+import java.util.zip.GZIPInputStream
+import org.locationtech.jts.geom.Envelope
+import org.locationtech.jts.index.strtree.STRtree
+import qupath.lib.io.GsonTools
+import qupath.lib.io.PathIO
+import qupath.lib.objects.PathObject
+import qupath.lib.objects.PathObjectTools
+
+@Field static final long MARK = 0x6d647373L
+@Field static final int NO_CLASS = 0xffff
+@Field final Random random = new Random()
+
+/** Replace all that mdss put into the image by the layers in a folder. */
+void load(hierarchy, File folder, Map settings) {
+    def files = settings.layers.collect { new File(folder, it) }.findAll { it.isFile() }
+    if (!files)
+        throw new IOException("${folder} holds no layers; `mdss overlay` writes them")
+    replace(hierarchy, files.collectMany { read(it) }, settings) { true }
+}
+
+/** Add new objects in place of those of mdss's own that `outdated` accepts. */
+void replace(hierarchy, List fresh, Map settings, Closure outdated) {
+    def (corrected, untouched) = hierarchy.getAllObjects(false)
+        .findAll { isMarked(it) }.split { isCorrected(it, settings) }
+    def nuclei = index(corrected.findAll { it.isDetection() }.collect { nucleus(it) })
+    boolean regionIsTheirs = corrected.any { it.isAnnotation() }
+    def added = fresh.findAll {
+        it.isAnnotation() ? !regionIsTheirs : it.isTile() || !covers(nuclei, nucleus(it))
+    }
+    added.each { it.setID(new UUID(mark(it, settings), random.nextLong())) }
+    hierarchy.removeObjects(untouched.findAll(outdated), true)
+    hierarchy.addObjects(added)
+}
+
+/** The pathologist's annotations, and the cells of mdss that they gave another class. */
+List corrections(hierarchy, Map settings) {
+    return hierarchy.getAllObjects(false)
+        .findAll { isMarked(it) ? isCorrected(it, settings) : it.isAnnotation() }
+        .sort { it.getID() }
+}
+
+void write(List objects, File file) {
+    PathIO.exportObjectsAsGeoJSON(file, objects, PathIO.GeoJsonExportOptions.FEATURE_COLLECTION)
+}
+
+/** One feature at a time: QuPath's own import first builds a tree of the whole file. */
+List read(File file) {
+    def gson = GsonTools.getInstance()
+    def objects = []
+    file.withInputStream { stream ->
+        def bytes = file.name.endsWith('.gz') ? new GZIPInputStream(stream, 1 << 16) : stream
+        def json = new JsonReader(bytes.newReader('UTF-8'))
+        json.beginObject()
+        while (json.nextName() != 'features')
+            json.skipValue()
+        json.beginArray()
+        while (json.hasNext()) {
+            PathObject object = gson.fromJson(json, PathObject)
+            object.measurementList.close()  // packs it
+            objects << object
+        }
+    }
+    return objects
+}
+
+def nucleus(PathObject cell) {
+    return PathObjectTools.getROI(cell, true)
+}
+
+STRtree index(List items, Closure roiOf = { it }) {
+    def tree = new STRtree()
+    items.each { tree.insert(roiOf(it).geometry.envelopeInternal, it) }
+    return tree
+}
+
+boolean covers(STRtree rois, roi) {
+    double x = roi.centroidX, y = roi.centroidY
+    return rois.query(new Envelope(x, x, y, y)).any { it.contains(x, y) }
+}
+
+boolean isMarked(PathObject object) {
+    return object.getID().mostSignificantBits >>> 32 == MARK
+}
+
+boolean isCorrected(PathObject object, Map settings) {
+    if (object.isTile() || object.isDetection() && object.pathClass == null)
+        return false
+    return object.getID().mostSignificantBits != mark(object, settings)
+}
+
+long mark(PathObject object, Map settings) {
+    def roi = object.getROI()
+    int shape = object.isAnnotation() ?
+        [roi.area, roi.boundsX, roi.boundsY].collect { Math.round(it) }.hashCode() & 0xffff : 0
+    return MARK << 32 | (long) classCode(object.pathClass?.baseClass?.name, settings) << 16 | shape
+}
+
+int classCode(String name, Map settings) {
+    if (name == null)
+        return NO_CLASS
+    int code = settings.class_names.indexOf(name)
+    return code >= 0 ? code : 0x8000 + Math.floorMod(name.hashCode(), 0x7fff)
+}
+
+return this
