@@ -1,10 +1,13 @@
 """How a cohort's clinical table is read, and how a study is judged."""
 
+import re
 from typing import Literal
 
 from mdss.settings.base import Section, setting
 
 TimeUnit = Literal["days", "months", "years"]
+DateOrder = Literal["day first", "month first"]
+Event = Literal["dmr", "local_recurrence", "melanoma_death", "death"]
 Codes = tuple[str | int, ...]
 
 
@@ -14,15 +17,18 @@ class ClinicalSettings(Section):
     table: str | None = setting(
         None, "mdss", "The table, in the project's folder; by default clinical.csv, .tsv or .xlsx"
     )
-    sheet: str | None = setting(None, "mdss", "Sheet of a workbook; by default the first that fits")
-    keep: dict[str, Codes] = setting(
-        {}, "mdss", "Column = values that a patient must have to be part of the cohort"
+    sheet: str | None = setting(None, "mdss", "Sheet of a workbook; by default the one that fits")
+    select: dict[str, Codes] = setting(
+        {}, "mdss", "Column = values that mark this cohort's rows in a table of several cohorts"
+    )
+    eligible: dict[str, Codes] = setting(
+        {}, "mdss", "Column = values that a patient must have; the others are listed as left out"
     )
 
     patient: str | None = setting(None, "mdss", "Column of patient IDs")
     site: str | None = setting(None, "mdss", "Column of the hospital or laboratory")
     slide: str | None = setting(None, "mdss", "Column of slide names, several separated by ;")
-    slide_pattern: str | None = setting(
+    slide_pattern: re.Pattern[str] | None = setting(
         None, "mdss", "Regular expression whose first group finds the patient ID in a slide's name"
     )
     tcga_barcodes: bool = setting(
@@ -40,6 +46,9 @@ class ClinicalSettings(Section):
     follow_up: str | None = setting(None, "mdss", "Column: time or date of death or last contact")
     melanoma_death: str | None = setting(None, "mdss", "Column: death from melanoma, yes or no")
     death: str | None = setting(None, "mdss", "Column: death from any cause, yes or no")
+    death_time: str | None = setting(
+        None, "mdss", "Column: time or date of death, if `follow_up` does not hold it"
+    )
     diagnosis_date: str | None = setting(
         None, "mdss", "Column: the date from which dates in the time columns are counted"
     )
@@ -48,17 +57,23 @@ class ClinicalSettings(Section):
     local_recurrence_values: Codes = setting((), "mdss", "The same for `local_recurrence`")
     melanoma_death_values: Codes = setting((), "mdss", "The same for `melanoma_death`")
     death_values: Codes = setting((), "mdss", "The same for `death`")
+    empty_means_no: tuple[Event, ...] = setting(
+        (), "mdss", "Events for which a cell without a value means no, not unknown"
+    )
     time_unit: TimeUnit | None = setting(
         None, "mdss", "Unit of the time columns, unless their headers say it"
     )
-    date_order: Literal["day first", "month first"] | None = setting(
+    date_order: DateOrder | None = setting(
         None, "mdss", "How to read 03/04/2015, unless other dates in the table settle it"
     )
 
     depth: str | None = setting(None, "mdss", "Column: Breslow depth in mm")
     ulceration: str | None = setting(None, "mdss", "Column: ulceration, yes or no")
-    covariates: tuple[str, ...] | None = setting(
-        None, "mdss", "More columns for the Cox models; by default age, sex and stage if present"
+    age: str | None = setting(None, "mdss", "Column: age in years")
+    sex: str | None = setting(None, "mdss", "Column: sex")
+    stage: str | None = setting(None, "mdss", "Column: AJCC stage; IIA to IIC count as II")
+    covariates: tuple[str, ...] = setting(
+        (), "mdss", "More columns for the cohort table and the Cox models"
     )
     categories: tuple[str, ...] = setting(
         (), "mdss", "Covariates whose numbers are codes of categories, not amounts"
