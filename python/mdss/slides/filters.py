@@ -70,12 +70,15 @@ def window_sums(image: Floats, radius: int) -> Floats:
 
 
 def dilate(mask: Mask, radius: int) -> Mask:
-    """By a square. Shifted copies are quickest for the small radii in use."""
+    """By a square, from shifted copies. Each shift can be as long as the reach so far."""
     out = mask.copy()
-    for lines in (out, out.T):
-        for _ in range(radius):
-            lines[1:] |= lines[:-1]
-            lines[:-1] |= lines[1:]
+    reach = 0
+    while reach < radius:
+        shift = min(reach + 1, radius - reach)
+        for lines in (out, out.T):
+            lines[shift:] |= lines[:-shift]
+            lines[:-shift] |= lines[shift:]
+        reach += shift
     return out
 
 

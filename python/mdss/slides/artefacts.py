@@ -1,0 +1,117 @@
+"""Where a thumbnail shows melanin, blur, folds or ink, and whether it is H&E at all."""
+
+import numpy as np
+
+from mdss.arrays import Mask
+from mdss.slides.colours import Colour, Colours
+from mdss.slides.filters import dilate, erode, keep_pieces, window_sums
+from mdss.slides.overview import Overview
+
+FOCUS_RADIUS_UM = 40.0
+# The fine Laplacian over the coarse one, as root mean squares, whatever the contrast: 0.47 or more
+# in sharp tissue, and 0.25 in a perfectly smooth image. A blur of 1.5 um leaves about 0.37.
+MIN_SHARPNESS = 0.41
+# The mean squared Laplacian that JPEG and rounding give an even area.
+NOISE = 16.0
+
+# A few melanophages hide nothing. Melanin counts where it covers this much of a neighbourhood.
+MELANIN_RADIUS_UM, MELANIN_COVER = 24.0, 0.3
+
+# A fold is three layers of section, so it has at least twice the usual amount of both stains.
+FOLD_FACTOR = 2.0
+MIN_FOLD_DENSITY = 0.6  # of green; through a paler fold the nuclei still show
+MIN_FOLD_UM2, MAX_FOLD_WIDTH_UM = 6_000.0, 300.0
+
+MIN_INK_UM2 = 1_000.0  # of unmistakable colour, in one mark
+MAX_STROKE_UM = 600.0
+MIN_VIOLET_INK_DENSITY = 0.45
+
+# Of the stained pixels. Clean H&E, however blue, has several times as many with eosin.
+MIN_EOSIN_SHARE = 0.05
+DARK_FIELD_DENSITY = 0.8
+
+
+def in_focus(overview: Overview) -> Mask:
+    """Where the neighbourhood holds sharp detail. Glass and pen strokes hold none."""
+    surplus = overview.fine - np.float32(MIN_SHARPNESS**2) * overview.coarse
+    surplus -= NOISE * (overview.fine > 0)  # where it was measured
+    return window_sums(surplus, round(FOCUS_RADIUS_UM / overview.mpp)) > 1
+
+
+def find_blur(sharp: Mask, stained: Mask, mpp: float) -> Mask:
+    # Any sharp edge rules the neighbourhoods that reach it, so a blurred area is found too small.
+    radius = round(FOCUS_RADIUS_UM / mpp)
+    return dilate(erode(stained & ~sharp, 2), radius + 1)
+
+
+def find_melanin(colours: Colours, mpp: float) -> Mask:
+    brown = colours.where(Colour.BROWN)
+    if not brown.any():
+        return brown
+    radius = round(MELANIN_RADIUS_UM / mpp)
+    covered = window_sums(brown.astype(np.float32), radius) >= MELANIN_COVER * (2 * radius + 1) ** 2
+    # The densest melanin is black.
+    return keep_pieces(covered | colours.where(Colour.BLACK), 1, counting=covered)
+
+
+def find_ink(colours: Colours, sharp: Mask, mpp: float) -> Mask:
+    """On tissue or on glass: marks of a sure colour, with the doubtful colours that adjoin them."""
+    cool = colours.where(Colour.BLUE_OR_GREEN, Colour.BLACK) | _violet_ink(colours, sharp)
+    red = colours.where(Colour.RED)
+    ink = np.zeros_like(sharp)
+    for sure, doubtful in ((cool, Colour.BLUISH), (red, Colour.REDDISH)):
+        cores = erode(sure, 1)
+        if cores.any():
+            marks = dilate(erode(sure | colours.where(doubtful), 1), 1)
+            ink |= keep_pieces(marks, MIN_INK_UM2 / mpp**2, counting=cores)
+    return dilate(ink, 2)
+
+
+def _violet_ink(colours: Colours, sharp: Mask) -> Mask:
+    """It has the hue of hematoxylin, but hematoxylin so dense always shows nuclei."""
+    violet = colours.where(Colour.PURPLE, Colour.PINK, Colour.BLUISH) & ~sharp
+    red, green = colours.density(0, violet), colours.density(1, violet)
+    violet[violet] = (red > MIN_VIOLET_INK_DENSITY) & (red > 0.85 * green)
+    return violet
+
+
+def under_ink(ink: Mask, tissue: Mask, sharp: Mask, mpp: float) -> Mask:
+    """The ink through which tissue shows, or that has tissue on both sides."""
+    if not ink.any():
+        return ink
+    # A stroke's own edges may be sharp, and look so from as far as the focus is judged.
+    showing = erode(ink, round(FOCUS_RADIUS_UM / mpp) + 4) & sharp
+    reach = round(MAX_STROKE_UM / 2 / mpp)
+    return ink & erode(dilate(tissue | keep_pieces(showing, MIN_FOLD_UM2 / mpp**2), reach), reach)
+
+
+def find_folds(colours: Colours, stained: Mask, mpp: float) -> Mask:
+    """Narrow, dark bands. Crowded nuclei are as dark, but add hematoxylin alone."""
+    folded = np.zeros_like(stained)
+    if not stained.any():
+        return folded
+    red, green = colours.density(0, stained), colours.density(1, stained)
+    doubled = green > MIN_FOLD_DENSITY
+    for stain in (red, green - red):  # eosin absorbs green and next to no red
+        sample = np.sort(stain[:: 1 + len(stain) // 50_000])
+        doubled &= stain > FOLD_FACTOR * sample[len(sample) // 2]
+    folded[stained] = doubled
+    folded = dilate(erode(erode(dilate(folded, 1), 1), 1), 1)
+    if not folded.any():
+        return folded
+    half = round(MAX_FOLD_WIDTH_UM / 2 / mpp)
+    broad = keep_pieces(folded, 1, counting=erode(folded, half))
+    return dilate(keep_pieces(folded & ~broad, MIN_FOLD_UM2 / mpp**2), 1)
+
+
+def other_stain(colours: Colours, stained: Mask, sharp: Mask) -> str | None:
+    """Why the slide is not H&E, if it is not."""
+    dark = stained.copy()
+    dark[stained] = colours.density(1, stained) > DARK_FIELD_DENSITY
+    # What is neither dark nor sharp may be pen or shadow, which say nothing of the stain.
+    telling = (stained & sharp | dark) & ~colours.where(Colour.BROWN)
+    if colours.where(Colour.PINK).sum() >= MIN_EOSIN_SHARE * telling.sum():
+        return None
+    if dark.sum() > telling.sum() / 2:
+        return "it is dark, like a fluorescence image"
+    return "it shows no eosin, like an immunostain"

@@ -1,0 +1,110 @@
+"""Reading a slide at low power: a thumbnail, and how much detail each of its pixels hides."""
+
+import math
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from mdss.arrays import Floats, Mask, Rgb
+from mdss.jit import kernel
+from mdss.parallel import map_in_threads, progress
+from mdss.slides.filters import average_areas
+from mdss.slides.slide import BLOCK_PX, Slide
+
+# Focus is judged at about this pixel size, which a level of nearly every pyramid provides.
+DETAIL_MPP, COARSEST_DETAIL_MPP = 2.0, 2.3
+DETAIL_PER_PIXEL = 4
+BLOCK_COLUMNS = 128
+
+Block = tuple[slice, slice]
+
+
+class Overview:
+    """`fine` and `coarse` are mean squared Laplacians, over about 2 um and over about 4 um."""
+
+    def __init__(self, slide: Slide, workers: int) -> None:
+        self._slide, self._workers = slide, workers
+        level = slide.level_for(COARSEST_DETAIL_MPP / slide.mpp)
+        own = slide.downsamples[level]
+        # Whole pixels of that level, since averaging parts of pixels would itself blur.
+        self.downsample = own * max(1, round(DETAIL_MPP / slide.mpp / own)) * DETAIL_PER_PIXEL
+        self.mpp = self.downsample * slide.mpp
+        self._block_rows = max(1, int(BLOCK_PX * own / self.downsample))
+        shape = math.ceil(slide.height / self.downsample), math.ceil(slide.width / self.downsample)
+        self.thumbnail = np.empty((*shape, 3), np.uint8)
+        self.fine, self.coarse = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+        # With no coarser level to give the thumbnail, one pass over the pixels gives everything.
+        self._one_pass = slide.level_for(self.downsample) == level
+        self._run(self._read_thumbnail, self._blocks())
+
+    def measure_detail(self, where: Mask) -> None:
+        if not self._one_pass:
+            wanted = [_shrunk(block, where) for block in self._blocks() if where[block].any()]
+            self._run(self._read_detail, wanted)
+
+    def _blocks(self) -> list[Block]:
+        height, width = self.fine.shape
+        rows, columns = self._block_rows, BLOCK_COLUMNS
+        return [
+            (slice(top, min(top + rows, height)), slice(left, min(left + columns, width)))
+            for top, left in product(range(0, height, rows), range(0, width, columns))
+        ]
+
+    def _run(self, read: Callable[[Block], object], blocks: list[Block]) -> None:
+        for _ in progress(map_in_threads(read, blocks, self._workers), "Survey", len(blocks)):
+            pass
+
+    def _read(self, block: Block, zoom: int) -> Rgb:
+        rows, columns = block
+        x, y = columns.start * self.downsample, rows.start * self.downsample
+        width, height = (columns.stop - columns.start) * zoom, (rows.stop - rows.start) * zoom
+        return self._slide.read(x, y, width, height, self.mpp / zoom)
+
+    def _read_thumbnail(self, block: Block) -> None:
+        if self._one_pass:
+            height, width = self.fine[block].shape
+            detail = self._read_detail(block)
+            scale = float(DETAIL_PER_PIXEL)
+            self.thumbnail[block] = average_areas(detail, 0.0, 0.0, scale, width, height)
+        else:
+            self.thumbnail[block] = self._read(block, 1)
+
+    def _read_detail(self, block: Block) -> Rgb:
+        rgb = self._read(block, DETAIL_PER_PIXEL)
+        # Past the image's edge lies white, and the step to it would pass for sharp detail.
+        scale = self.downsample / DETAIL_PER_PIXEL
+        height = int(self._slide.height / scale) - block[0].start * DETAIL_PER_PIXEL
+        width = int(self._slide.width / scale) - block[1].start * DETAIL_PER_PIXEL
+        green = rgb[:height, :width, 1].copy()
+        self.fine[block] = _laplacian_energy(green, 1, self.fine[block].shape)
+        self.coarse[block] = _laplacian_energy(green, 2, self.fine[block].shape)
+        return rgb
+
+
+def _shrunk(block: Block, where: Mask) -> Block:
+    """The smallest part of the block that holds all of `where` in it."""
+    rows = block[0].start + np.flatnonzero(where[block].any(axis=1))
+    columns = block[1].start + np.flatnonzero(where[block].any(axis=0))
+    return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
+
+
+@kernel
+def _laplacian_energy(image: Rgb, reach: int, shape: tuple[int, ...]) -> Floats:
+    """Pooled to the thumbnail's pixels. A rim of two pixels is left out, whatever the reach."""
+    pooled = np.zeros((shape[0], shape[1]), np.float32)
+    squares = np.zeros(shape[1] * DETAIL_PER_PIXEL, np.float32)
+    inner = squares[2:]
+    for y in range(2, image.shape[0] - 2):
+        above, below, centre = image[y - reach, 2:], image[y + reach, 2:], image[y, 2:]
+        left, right = image[y, 2 - reach :], image[y, 2 + reach :]
+        for x in range(image.shape[1] - 4):
+            around = np.float32(above[x]) + np.float32(below[x])
+            around += np.float32(left[x]) + np.float32(right[x])
+            inner[x] = (around - np.float32(4) * np.float32(centre[x])) ** 2
+        row = pooled[y // DETAIL_PER_PIXEL]
+        for x in range(len(row)):
+            for part in range(DETAIL_PER_PIXEL):
+                row[x] += squares[x * DETAIL_PER_PIXEL + part]
+    pooled /= DETAIL_PER_PIXEL**2
+    return pooled
