@@ -1,8 +1,8 @@
 // Putting mdss's objects into an image, and telling them from the pathologist's.
 //
-// An object from mdss has the ID 6d647373-CLASS-SHAPE-random ("mdss" in ASCII). Once its class or
-// its shape no longer matches, someone has corrected it, and it is theirs. Unlike a measurement,
-// an ID cannot end up among a classifier's features, and a copy of the object does not inherit it.
+// An object from mdss has the ID MARK-CLASS-SHAPE-serial. Once its class or its shape no longer
+// matches, someone has corrected it, and it is theirs. Unlike a measurement, an ID cannot end up
+// among a classifier's features, and a copy of the object does not inherit it.
 
 import com.google.gson.stream.JsonReader
 import groovy.transform.Field
@@ -14,8 +14,8 @@ import qupath.lib.io.PathIO
 import qupath.lib.objects.PathObject
 import qupath.lib.objects.PathObjectTools
 
-@Field static final long MARK = 0x6d647373L
 @Field static final int NO_CLASS = 0xffff
+@Field static final int ANY_SHAPE = 0x4000
 @Field final Random random = new Random()
 
 /** Replace all that mdss put into the image by the layers in a folder. */
@@ -29,7 +29,7 @@ void load(hierarchy, File folder, Map settings) {
 /** Add new objects in place of those of mdss's own that `outdated` accepts. */
 void replace(hierarchy, List fresh, Map settings, Closure outdated) {
     def (corrected, untouched) = hierarchy.getAllObjects(false)
-        .findAll { isMarked(it) }.split { isCorrected(it, settings) }
+        .findAll { isMarked(it, settings) }.split { isCorrected(it, settings) }
     def nuclei = index(corrected.findAll { it.isDetection() }.collect { nucleus(it) })
     boolean regionIsTheirs = corrected.any { it.isAnnotation() }
     def added = fresh.findAll {
@@ -43,7 +43,7 @@ void replace(hierarchy, List fresh, Map settings, Closure outdated) {
 /** The pathologist's annotations, and the cells of mdss that they gave another class. */
 List corrections(hierarchy, Map settings) {
     return hierarchy.getAllObjects(false)
-        .findAll { isMarked(it) ? isCorrected(it, settings) : it.isAnnotation() }
+        .findAll { isMarked(it, settings) ? isCorrected(it, settings) : it.isAnnotation() }
         .sort { it.getID() }
 }
 
@@ -86,28 +86,36 @@ boolean covers(STRtree rois, roi) {
     return rois.query(new Envelope(x, x, y, y)).any { it.contains(x, y) }
 }
 
-boolean isMarked(PathObject object) {
-    return object.getID().mostSignificantBits >>> 32 == MARK
+boolean isMarked(PathObject object, Map settings) {
+    return object.getID().mostSignificantBits >>> 32 == settings.mark as long
 }
 
 boolean isCorrected(PathObject object, Map settings) {
     if (object.isTile() || object.isDetection() && object.pathClass == null)
         return false
-    return object.getID().mostSignificantBits != mark(object, settings)
+    long given = object.getID().mostSignificantBits
+    return (given >> 16 & 0xffff) != classCode(object, settings) ||
+        !((int) (given & 0xffff) in [ANY_SHAPE, shapeCode(object)])
 }
 
 long mark(PathObject object, Map settings) {
-    def roi = object.getROI()
-    int shape = object.isAnnotation() ?
-        [roi.area, roi.boundsX, roi.boundsY].collect { Math.round(it) }.hashCode() & 0xffff : 0
-    return MARK << 32 | (long) classCode(object.pathClass?.baseClass?.name, settings) << 16 | shape
+    return (settings.mark as long) << 32 | classCode(object, settings) << 16 | shapeCode(object)
 }
 
-int classCode(String name, Map settings) {
-    if (name == null)
+long classCode(PathObject object, Map settings) {
+    def name = object.pathClass?.baseClass?.name
+    if (name == null || name == settings.proposal_class || object.isTile())
         return NO_CLASS
     int code = settings.class_names.indexOf(name)
     return code >= 0 ? code : 0x8000 + Math.floorMod(name.hashCode(), 0x7fff)
+}
+
+/** Only annotations can be reshaped. */
+int shapeCode(PathObject object) {
+    if (!object.isAnnotation())
+        return ANY_SHAPE
+    def roi = object.getROI()
+    return 0x8000 | [roi.area, roi.boundsX, roi.boundsY].collect { Math.round(it) }.hashCode() & 0x7fff
 }
 
 return this

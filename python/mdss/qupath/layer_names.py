@@ -20,3 +20,18 @@ LAYER_COLORS = {
     DROPPED_TILE: (130, 130, 130),
     PATCH: (0, 110, 220),
 }
+
+TISSUE_PICTURE = "tissue.png"
+TUMOR_REGION_PICTURE = "tumor_region.png"
+TILES_PICTURE = "tiles.png"
+PATCHES_PICTURE = "patches.png"
+CELLS_PICTURE = "cells.png"
+RISK_PICTURE = "risk.png"
+PICTURES = (
+    TISSUE_PICTURE,
+    TUMOR_REGION_PICTURE,
+    TILES_PICTURE,
+    PATCHES_PICTURE,
+    CELLS_PICTURE,
+    RISK_PICTURE,
+)

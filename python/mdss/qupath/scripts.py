@@ -10,7 +10,9 @@ from typing import Self
 
 from mdss.cells.class_names import USUAL_NAMES, class_code
 from mdss.cells.classes import CLASS_NAMES
+from mdss.cells.marks import ID_PREFIX
 from mdss.cells.measurements import PAPER_MEASUREMENTS
+from mdss.cells.regions import PROPOSED_TUMOR_REGION
 from mdss.files import write_json, write_text
 from mdss.qupath.layer_names import ABOUT, LAYER_FILES, TISSUE, TISSUE_LAYER
 from mdss.settings.cells import ClassSettings
@@ -64,6 +66,8 @@ def script_settings(
         "stains": detection.model_dump(include={"hematoxylin", "eosin", "background"}),
         "classifier": str(classifier.absolute()) if classifier else None,
         "class_names": CLASS_NAMES,
+        "mark": int(ID_PREFIX.rstrip("-"), 16),
+        "proposal_class": PROPOSED_TUMOR_REGION,
         "label_classes": _label_classes(classes),
         "features": PAPER_MEASUREMENTS,
         "layers": LAYER_FILES,
