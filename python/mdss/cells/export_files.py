@@ -1,4 +1,4 @@
-"""The bytes of an exported file, plain or in a .gz or .zip, within limits."""
+"""The bytes of an exported file, plain or in a .gz or .zip, and the limits on what it holds."""
 
 import zipfile
 import zlib
@@ -12,13 +12,25 @@ from isal import igzip, isal_zlib
 from mdss.errors import MdssError
 
 CHUNK_BYTES = 2 << 20
-# QuPath takes 2.7 kB a cell, so this holds the ten million cells that mdss accepts.
+
+# Twice the cells of the largest resections.
+MAX_OBJECTS = 10**7
+# QuPath makes 41 on H&E, and a few hundred with smoothing and texture.
+MAX_MEASUREMENTS = 2000
+# Far past any slide, and within what 32 bits hold in hundredths.
+MAX_COORDINATE = 10**7
+# QuPath takes 2.7 kB a cell.
 MAX_UNPACKED_BYTES = 40 * 10**9
 # Exports pack about 4 to 1, and indented ones 20 to 1. Small files may pack as they like.
 MAX_PACKING_RATIO = 200
 ALWAYS_UNPACKED_BYTES = 64 * 10**6
 
 _DAMAGE = (EOFError, zipfile.BadZipFile, igzip.BadGzipFile, zlib.error, isal_zlib.error)
+
+
+def require_within(path: Path, found: int, limit: int, what: str) -> None:
+    if found > limit:
+        raise MdssError(f"{path}: is past the limit of {limit:,} {what}")
 
 
 def read_chunks(path: Path) -> Iterator[bytes]:
