@@ -1,5 +1,6 @@
 """Cells that another program detected: read from any export, and checked against their slide."""
 
+import codecs
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,13 +12,16 @@ import numpy as np
 from mdss.arrays import Floats, Ints
 from mdss.cells.class_names import class_code, unknown_classes
 from mdss.cells.classes import UNCLASSIFIED
+from mdss.cells.export_files import MAX_COORDINATE, read_chunks
 from mdss.cells.geojson_cells import read_geojson_cells
+from mdss.cells.measurement_table import read_table_cells
 from mdss.cells.measurements import CELL_AREA, NUCLEUS_AREA
 from mdss.cells.outlines import areas_and_centroids, valid_outlines
 from mdss.cells.store import FIXED_COLUMNS
 from mdss.cells.table import Cells, Outlines
 from mdss.errors import MdssError
 from mdss.settings.cells import ClassSettings
+from mdss.slides.filters import dilate
 
 if TYPE_CHECKING:
     from mdss.slides.slide import Slide
@@ -31,7 +35,8 @@ SAME_AREA_TOLERANCE = 0.1
 TISSUE_MARGIN_UM = 50.0
 MAX_SHARE_ON_GLASS = 0.25
 
-_AREA_NAME = re.compile(r"(nucleus: |cell: )?area(?: (px|\S{1,3}m)\^2)?", re.IGNORECASE)
+# Watershed's "Nucleus: Area", and StarDist's and InstanSeg's "Nucleus: Area µm^2" or "Area px^2".
+_AREA_NAME = re.compile(r"(nucleus|cell)?[\W_]*area(?:[\W_]+(px|\w{0,2}m)\W?[2²])?", re.IGNORECASE)
 
 
 def read_export(
@@ -42,14 +47,18 @@ def read_export(
     Cells without a class stay UNCLASSIFIED. With `require_classes`, an unknown class is an error,
     and so is a file in which most cells have none, which shows only after the last batch.
     """
-    total = unclassified = 0
-    for cells, class_names in read_geojson_cells(path):
-        if not np.isfinite(cells.x + cells.y).all():
-            raise MdssError(f"{path}: has a cell without a position")
+    total = unclassified = sized = 0
+    for cells, class_names in _read_raw(path, mpp):
+        if not (np.maximum(abs(cells.x), abs(cells.y)) < MAX_COORDINATE).all():
+            raise MdssError(f"{path}: has a cell without a possible position")
         codes = _class_codes(path, class_names, classes, require_classes)
         total += len(cells)
         unclassified += int((codes == UNCLASSIFIED).sum())
-        yield _in_micrometres(_repaired(replace(cells, classes=codes)), mpp)
+        cells = _with_areas(_repaired(replace(cells, classes=codes)), mpp)
+        sized += int(np.isfinite(cells.measurements[NUCLEUS_AREA]).sum())
+        yield cells
+    if total and not sized:
+        raise MdssError(f"{path}: its cells have neither outlines nor a {NUCLEUS_AREA!r}")
     if require_classes and unclassified > MAX_UNCLASSIFIED_SHARE * total:
         raise MdssError(
             f"{path}: {unclassified:,} of its {total:,} cells are unclassified; "
@@ -74,11 +83,14 @@ def check_cells_fit(cells: Cells, slide: "Slide", survey: "Survey", source: Path
         )
 
 
-def _count_near_tissue(cells: Cells, survey: "Survey", mpp: float) -> int:
-    from scipy import ndimage
+def _read_raw(path: Path, mpp: float) -> Iterator[tuple[Cells, list[str]]]:
+    start = next(read_chunks(path), b"").removeprefix(codecs.BOM_UTF8).lstrip()
+    return read_geojson_cells(path) if start[:1] in (b"{", b"[") else read_table_cells(path, mpp)
 
+
+def _count_near_tissue(cells: Cells, survey: "Survey", mpp: float) -> int:
     reach = round(TISSUE_MARGIN_UM / (mpp * survey.downsample))
-    near = ndimage.maximum_filter(survey.tissue, 2 * reach + 1)
+    near = dilate(survey.tissue, reach)
     rows = np.minimum(cells.y // survey.downsample, near.shape[0] - 1).astype(int)
     columns = np.minimum(cells.x // survey.downsample, near.shape[1] - 1).astype(int)
     return int(near[rows, columns].sum())
@@ -101,14 +113,14 @@ def _repaired(cells: Cells) -> Cells:
     return replace(cells, nuclei=valid(cells.nuclei), boundaries=valid(cells.boundaries))
 
 
-def _in_micrometres(cells: Cells, mpp: float) -> Cells:
+def _with_areas(cells: Cells, mpp: float) -> Cells:
     """Give each cell its areas in square micrometres: as measured, or else from its outlines."""
     measurements = {
         f"Measurement: {name}" if name in FIXED_COLUMNS else name: values
         for name, values in cells.measurements.items()
     }
-    cell_area = _area(cells, ("cell: ",), cells.boundaries, mpp)
-    nucleus_area = _area(cells, ("nucleus: ", ""), cells.nuclei, mpp)
+    cell_area = _area(cells, ("cell",), cells.boundaries, mpp)
+    nucleus_area = _area(cells, ("nucleus", ""), cells.nuclei, mpp)
     if np.isfinite(cell_area).any():
         measurements[CELL_AREA] = cell_area
     measurements[NUCLEUS_AREA] = np.where(np.isnan(nucleus_area), cell_area, nucleus_area)

@@ -9,13 +9,11 @@ import numpy as np
 
 from mdss.arrays import Floats
 from mdss.cells.classes import UNCLASSIFIED
+from mdss.cells.export_files import MAX_MEASUREMENTS, require_within
 from mdss.cells.geojson_features import CELL_KINDS, Feature, largest_rings, read_features
 from mdss.cells.outlines import areas_and_centroids
 from mdss.cells.table import Cells
 from mdss.errors import MdssError
-
-# QuPath makes 41 on H&E, and a few hundred with smoothing and texture.
-MAX_MEASUREMENTS = 2000
 
 
 def read_geojson_cells(path: Path) -> Iterator[tuple[Cells, list[str]]]:
@@ -57,8 +55,7 @@ def _measurements(path: Path, features: Sequence[Feature], names: set[str]) -> d
         layouts[tuple(row)].append(index)
     used = dict.fromkeys(chain.from_iterable(layouts))
     names.update(used)
-    if len(names) > MAX_MEASUREMENTS:
-        raise MdssError(f"{path}: is past the limit of {MAX_MEASUREMENTS:,} measurement names")
+    require_within(path, len(names), MAX_MEASUREMENTS, "measurement names")
     columns: dict[str, Floats] = {name: np.full(len(rows), np.nan, np.float32) for name in used}
     for layout, members in layouts.items():
         which = np.array(members)

@@ -7,17 +7,17 @@ import msgspec
 import numpy as np
 
 from mdss.arrays import Floats, Ints
+from mdss.cells.export_files import MAX_COORDINATE, MAX_OBJECTS, require_within
 from mdss.cells.geojson_numbers import MINUS, NINE, ZERO, Bytes, parse_number
 from mdss.cells.geojson_stream import CLOSE_ARRAY, COMMA, OPEN_ARRAY, SPACE, feature_lists
 from mdss.cells.outlines import signed_area
 from mdss.cells.table import Outlines
 from mdss.errors import MdssError
+from mdss.files import require_format
 from mdss.jit import kernel
 
-# Far past any slide, and within what 32 bits hold in hundredths.
-MAX_COORDINATE = 10**7
-# Twice the cells of the largest resections, with room for their tiles and annotations.
-MAX_OBJECTS = 10**7
+# Of the GeoJSON that mdss writes, which records it beside the features.
+FORMAT = 1
 
 # QuPath 0.2 gives the kind as the feature's id; old tables give it as an unnamed object's name.
 LEGACY_KINDS = {
@@ -105,9 +105,9 @@ def read_features(path: Path) -> Iterator[list[Feature]]:
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise MdssError(f"{path}: is not valid GeoJSON ({error})") from error
         count += len(features)
-        if count > MAX_OBJECTS:
-            raise MdssError(f"{path}: is past the limit of {MAX_OBJECTS:,} objects")
+        require_within(path, count, MAX_OBJECTS, "objects")
         for feature in features:
+            require_format(path, feature.mdss_format, FORMAT)
             if feature.coordinates:
                 feature.geometry = Geometry(feature.type, feature.coordinates)
         yield [feature for feature in features if feature.geometry]

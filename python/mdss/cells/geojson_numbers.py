@@ -1,6 +1,7 @@
 """Compiled reading and writing of JSON numbers: a slide's GeoJSON holds tens of millions.
 
-Each `put_` function writes into a byte array at a position and returns the next position.
+Text is written eight bytes at a time, as little-endian words. Each `put_` function writes at a
+position and returns the next one; what it spills past that is overwritten by whatever follows.
 """
 
 import math
@@ -11,83 +12,100 @@ from numpy.typing import NDArray
 from mdss.jit import kernel
 
 Bytes = NDArray[np.uint8]
+Words = NDArray[np.int64]
 
 MINUS, POINT, ZERO, NINE, LOWER_E, UPPER_E, PLUS = b"-.09eE+"
-MAX_NUMBER_BYTES = 24
+# The longest number, with its punctuation and what it spills.
+MAX_NUMBER_BYTES = 32
 
-_DIGIT_PAIRS = np.frombuffer("".join(f"{n:02}" for n in range(100)).encode(), np.uint8)
-_WHOLE_POWERS = 10 ** np.arange(19)
+
+def word(text: str) -> int:
+    return int.from_bytes(text.encode(), "little")
+
+
+_DIGIT_PAIRS = np.array([word(f"{n:02}") for n in range(100)])
+_FRACTIONS = np.array([word(f".{n:02}") for n in range(100)])
+_FRACTION_LENGTHS = np.array([len(f".{n:02}".rstrip("0.")) for n in range(100)])
+_LEADING_ZEROS = word("0.000000")
+# QuPath 0.5 and later quote these, which keeps the file valid JSON.
+_NAN, _INFI, _MINUS_INFI, _NITY = map(word, ('"NaN"', '"Infi', '"-Infi', 'nity"'))
 _LOWEST_POWER = -64
 _POWERS = np.array([float(f"1e{n}") for n in range(_LOWEST_POWER, 65)])
-# QuPath 0.5 and later quote these, which keeps the file valid JSON.
-_NAN, _INFINITY, _MINUS_INFINITY = (
-    np.frombuffer(text, np.uint8) for text in (b'"NaN"', b'"Infinity"', b'"-Infinity"')
-)
+
+
+def as_words(text: Bytes) -> Words:
+    """A view in which item i is the eight bytes from position i on."""
+    return np.ndarray(len(text) - 7, np.int64, text, strides=(1,))
 
 
 @kernel
-def put_text(out: Bytes, at: int, text: Bytes) -> int:
-    for i in range(len(text)):
-        out[np.uint64(at + i)] = text[i]
-    return at + len(text)
+def put_word(out: Words, at: int, text: int, length: int) -> int:
+    out[np.uint64(at)] = text  # unsigned, to spare the test for a negative index
+    return at + length
 
 
 @kernel
-def put_hundredths(out: Bytes, at: int, hundredths: int) -> int:
-    out[at] = MINUS
-    return _put_decimal(out, at + (hundredths < 0), abs(hundredths), 2)
+def eight_digits(number: int) -> int:
+    """The word that spells a number below 10^8, with leading zeros."""
+    rest, hundred, text = np.uint32(number), np.uint32(100), 0
+    for _ in range(4):
+        text = text << 16 | _DIGIT_PAIRS[rest % hundred]
+        rest //= hundred
+    return text
 
 
 @kernel
-def put_float32(out: Bytes, at: int, value: float) -> int:
-    """Write nine significant digits at most, which always give the same float32 back."""
+def put_hundredths(out: Words, at: int, hundredths: int) -> int:
+    at = put_word(out, at, MINUS, hundredths < 0)
+    whole, fraction = divmod(np.uint32(abs(hundredths)), np.uint32(100))
+    length = 1
+    for power in (10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000):
+        length += whole >= power
+    at = put_word(out, at, eight_digits(int(whole)) >> 8 * (8 - length), length)
+    return put_word(out, at, _FRACTIONS[fraction], _FRACTION_LENGTHS[fraction])
+
+
+@kernel
+def put_float32(out: Words, at: int, value: np.float32) -> int:
+    """Write digits enough to give the same float32 back."""
     if math.isnan(value):
-        return put_text(out, at, _NAN)
+        return put_word(out, at, _NAN, 5)
     if math.isinf(value):
-        return put_text(out, at, _INFINITY if value > 0 else _MINUS_INFINITY)
-    out[at] = MINUS
-    at += value < 0
-    size = abs(np.float64(value))
+        at = put_word(out, at, _INFI if value > 0 else _MINUS_INFI, 5 + int(value < 0))
+        return put_word(out, at, _NITY, 5)
+    at = put_word(out, at, MINUS, int(value < 0))
+    if value == 0:
+        return put_word(out, at, ZERO, 1)
+    digits, exponent = _nine_digits(np.float32(abs(value)))
+    first, rest = ZERO + digits // 10**8, eight_digits(digits % 10**8)
+    zeros = 0
+    while zeros < 8 and rest >> 8 * (7 - zeros) & 0xFF == ZERO:
+        zeros += 1
+    if -7 <= exponent < 0:
+        at = put_word(out, put_word(out, at, _LEADING_ZEROS, 1 - exponent), first, 1)
+        return put_word(out, at, rest, 8 - zeros)
+    shift = exponent if 0 <= exponent < 8 else 0  # digits of `rest` before the point
+    at = put_word(out, put_word(out, at, first, 1), rest, shift)
+    if shift + zeros < 8:
+        at = put_word(out, put_word(out, at, POINT, 1), rest >> 8 * shift, 8 - zeros - shift)
+    if shift == exponent:
+        return at
+    sign = MINUS if exponent < 0 else PLUS
+    return put_word(out, at, LOWER_E | sign << 8 | _DIGIT_PAIRS[abs(exponent)] << 16, 4)
+
+
+@kernel
+def _nine_digits(size: np.float32) -> tuple[int, int]:
+    """Nine digits, the last two zero where that loses nothing, and the power of ten of the first."""
     # The binary exponent gives the decimal one to within 1, since log10(2) is 1233 / 4096.
-    places = 8 - ((math.frexp(size)[1] - 1) * 1233 >> 12)
-    places -= size * _POWERS[places - _LOWEST_POWER] >= 1e9
-    digits = int(size * _POWERS[places - _LOWEST_POWER] + 0.5)
-    if 0 < places < len(_WHOLE_POWERS):
-        return _put_decimal(out, at, digits, places)
-    at = put_digits(out, at, digits, _count_digits(digits))
-    out[at], out[at + 1] = LOWER_E, MINUS if places > 0 else PLUS
-    return put_digits(out, at + 2, abs(places), 2)
-
-
-@kernel
-def _put_decimal(out: Bytes, at: int, digits: int, places: int) -> int:
-    """Write digits / 10^places without trailing zeros."""
-    whole, fraction = divmod(digits, _WHOLE_POWERS[places])
-    at = put_digits(out, at, whole, _count_digits(whole))
-    if fraction:
-        out[at] = POINT
-        at = put_digits(out, at + 1, fraction, places)
-        while out[at - 1] == ZERO:
-            at -= 1
-    return at
-
-
-@kernel
-def _count_digits(number: int) -> int:
-    count = 1
-    while number >= _WHOLE_POWERS[count]:
-        count += 1
-    return count
-
-
-@kernel
-def put_digits(out: Bytes, at: int, number: int, count: int) -> int:
-    for end in range(at + count, at + 1, -2):
-        number, pair = divmod(number, 100)
-        out[end - 2], out[end - 1] = _DIGIT_PAIRS[2 * pair], _DIGIT_PAIRS[2 * pair + 1]
-    if count % 2:
-        out[at] = ZERO + number
-    return at + count
+    exponent = (math.frexp(size)[1] - 1) * 1233 >> 12
+    exponent += size >= _POWERS[exponent + 1 - _LOWEST_POWER]
+    scale = _POWERS[8 - exponent - _LOWEST_POWER]
+    digits = np.rint(size * scale)
+    for step in (10, 100):
+        shorter = np.rint(size * scale * (1 / step)) * step
+        digits = shorter if np.float32(shorter / scale) == size else digits
+    return (int(digits), exponent) if digits < 1e9 else (10**8, exponent + 1)
 
 
 @kernel

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from mdss.arrays import Ints
-from mdss.cells.geojson_numbers import MINUS, Bytes, put_text
-from mdss.cells.unpacking import read_chunks
+from mdss.cells.export_files import read_chunks, require_within
+from mdss.cells.geojson_numbers import MINUS, Bytes
 from mdss.errors import MdssError
 from mdss.jit import kernel
 
@@ -26,10 +26,13 @@ OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
 UPPER_N, UPPER_I, LOWER_A, LOWER_Z = b"NIaz"
 _FEATURES = np.frombuffer(b'"features":', np.uint8)
 _CHILDREN = np.frombuffer(b'"childObjects":', np.uint8)
-_NOTABLE = np.isin(np.arange(256), [*b'"{}[]NI', *range(SPACE + 1)])
 
 # What the scanner is in the middle of.
 STRUCTURE, STRING, ESCAPE, BARE_WORD = range(4)
+# For each byte, a bit for each of the first two modes in which it needs a look.
+_NOTABLE = np.zeros(256, np.uint8)
+_NOTABLE[[*b'"{}[]NI', *range(SPACE + 1)]] |= 1 << STRUCTURE
+_NOTABLE[[QUOTE, BACKSLASH]] |= 1 << STRING
 # An open bracket is one of these, or else a feature and the position at which it began.
 PLAIN, FEATURE_LIST = -1, -2
 FINE, TOO_DEEP, STRAY = range(3)
@@ -49,8 +52,7 @@ def feature_lists(path: Path) -> Iterator[bytes]:
         features, unfinished, depth, mode, problem = _scan(text, unfinished, brackets, depth, mode)
         if problem:
             raise MdssError(f"{path}: {PROBLEMS[problem]}")
-        if len(unfinished) > MAX_FEATURE_BYTES:
-            raise MdssError(f"{path}: a feature is past the limit of {MAX_FEATURE_BYTES:,} bytes")
+        require_within(path, len(unfinished), MAX_FEATURE_BYTES, "bytes a feature")
         yield b"[%b]" % features[:-1].data
     if depth:
         raise MdssError(f"{path}: is cut short; export or copy it again")
@@ -63,7 +65,7 @@ def _scan(
     """Copy text onto a stack of unfinished features, and move each off it when it closes."""
     stack = np.empty(len(unfinished) + 3 * len(text), np.uint8)  # quotes can treble a byte
     out = np.empty(len(stack) + len(text), np.uint8)
-    top, done, at = put_text(stack, 0, unfinished), 0, 0
+    top, done, at = _copy(stack, 0, unfinished), 0, 0
     while at < len(text):
         byte = text[at]
         at += 1
@@ -90,7 +92,7 @@ def _scan(
             if depth == 0:
                 return out[:0], stack[:0], depth, mode, STRAY
             if brackets[depth] >= 0:
-                done = put_text(out, done, stack[brackets[depth] : top]) + 1
+                done = _copy(out, done, stack[brackets[depth] : top]) + 1
                 out[done - 1] = COMMA
                 top = brackets[depth]
             depth -= 1
@@ -107,14 +109,10 @@ def _scan(
             stack[top - 1], stack[top] = MINUS, byte
             stack[top - 1 - negative] = QUOTE
             top, mode = top + 1, BARE_WORD
-        # Most bytes are plain text or digits, which these tight loops copy.
-        if mode == STRING:
-            while at < len(text) and text[at] != QUOTE and text[at] != BACKSLASH:
-                stack[top] = text[at]
-                top, at = top + 1, at + 1
-        elif mode == STRUCTURE and brackets[depth] != FEATURE_LIST:
-            while at < len(text) and not _NOTABLE[text[at]]:
-                stack[top] = text[at]
+        # Most bytes are plain text or digits, which this tight loop copies.
+        if mode <= STRING and brackets[depth] != FEATURE_LIST:
+            while at < len(text) and not _NOTABLE[text[np.uint64(at)]] & 1 << mode:
+                stack[np.uint64(top)] = text[np.uint64(at)]
                 top, at = top + 1, at + 1
     return out[:done], stack[:top], depth, mode, FINE
 
@@ -134,3 +132,12 @@ def _ends_with(stack: Bytes, end: int, key: Bytes) -> bool:
         if end < 0 or stack[end] != key[i]:
             return False
     return True
+
+
+@kernel
+def _copy(out: Bytes, at: int, text: Bytes) -> int:
+    """Unlike a slice assignment, this compiles to a block copy."""
+    target = out[at:]
+    for i in range(len(text)):
+        target[i] = text[i]
+    return at + len(text)

@@ -11,37 +11,40 @@ from isal import igzip
 
 from mdss.arrays import Floats, Ints
 from mdss.cells.classes import CLASS_COLORS, CLASS_NAMES
+from mdss.cells.geojson_features import FORMAT
 from mdss.cells.geojson_numbers import (
     MAX_NUMBER_BYTES,
-    Bytes,
-    put_digits,
+    Words,
+    as_words,
+    eight_digits,
     put_float32,
     put_hundredths,
-    put_text,
+    put_word,
+    word,
 )
-from mdss.cells.marks import SERIAL_DIGITS, id_before_serial
+from mdss.cells.marks import id_before_serial
 from mdss.cells.measurements import NUCLEUS_AREA
 from mdss.cells.outlines import to_steps, valid_outlines
 from mdss.cells.table import Cells, Outlines
 from mdss.files import replacing
 from mdss.jit import kernel
 
-FORMAT = 1
 GZIP_LEVEL = 1
 # This many cells make about half a megabyte, which stays in the processor's cache for gzip.
 CHUNK_CELLS = 256
 
-OPEN, COMMA, CLOSE = b"[,]"
+COMMA, NEXT_CORNER = word(","), word("],[")
 # The fixed pieces of a feature, by their index. Those that depend on the class are at OPENING or
 # CLASS plus its code, which is -1 if there is none.
-GEOMETRY, POINT, POLYGON, NUCLEUS, GEOMETRY_END, CELL, DETECTION, FEATURE_END = range(8)
-OPENING, CLASS, MEASUREMENT = 9, 13, 16
+GEOMETRY, POINT, POINT_END, POLYGON, POLYGON_END, NUCLEUS, CELL, DETECTION, FEATURE_END = range(9)
+OPENING, CLASS, MEASUREMENT = 10, 14, 17
 PIECES = (
     '","geometry":',
-    '{"type":"Point","coordinates":',
-    '{"type":"Polygon","coordinates":',
+    '{"type":"Point","coordinates":[',
+    "]}",
+    '{"type":"Polygon","coordinates":[[[',
+    "]]]}",
     ',"nucleusGeometry":',
-    "}",
     ',"properties":{"objectType":"cell",',
     ',"properties":{"objectType":"detection",',
     "}}}",
@@ -82,32 +85,32 @@ class GeoJsonWriter:
         values = np.empty((len(cells), len(names)), np.float32)
         for column, name in enumerate(names):
             values[:, column] = cells.measurements[name]
-        pieces, piece_offsets = _pieces(names)
+        pieces = _pieces(names)
         centroids = to_steps(np.column_stack([cells.x, cells.y]))
         classes = cells.classes.astype(np.int8)
         nuclei, nucleus_offsets = _rings(cells.nuclei, len(cells))
         boundaries, boundary_offsets = _rings(cells.boundaries, len(cells))
+        numbers = 2 * np.diff(nucleus_offsets + boundary_offsets) + len(names) + 4
+        most_bytes = pieces.nbytes + MAX_NUMBER_BYTES * numbers
         for start in range(0, len(cells), CHUNK_CELLS):
             rows, ends = slice(start, start + CHUNK_CELLS), slice(start, start + CHUNK_CELLS + 1)
-            text = _features(
-                *(
-                    pieces,
-                    piece_offsets,
-                    self._written,
-                    centroids[rows],
-                    classes[rows],
-                    values[rows],
-                ),
+            text = np.empty(most_bytes[rows].sum(), np.uint8)
+            length = _put_features(
+                *(as_words(text), pieces, self._written),
+                *(centroids[rows], classes[rows], values[rows]),
                 *(nuclei, nucleus_offsets[ends], boundaries, boundary_offsets[ends]),
             )
-            self._file.write(text[0 if self._written else 1 :].data)  # no comma before the first
+            self._file.write(text[0 if self._written else 1 : length].data)  # no comma at first
             self._written += len(classes[rows])
 
 
-def _pieces(names: Sequence[str]) -> tuple[Bytes, Ints]:
+def _pieces(names: Sequence[str]) -> Words:
+    """One row for each piece of text: its length in bytes, then its words."""
     keys = [f"{',' if i else ''}{json.dumps(name)}:" for i, name in enumerate(names)]
     pieces = [*PIECES, *keys]
-    return np.frombuffer("".join(pieces).encode(), np.uint8), np.cumsum([0, *map(len, pieces)])
+    padded = np.array(pieces, f"S{max(map(len, pieces)) // 8 * 8 + 8}")
+    words = padded.view(np.int64).reshape(len(pieces), -1)
+    return np.column_stack([[len(piece) for piece in pieces], words])
 
 
 def _rings(outlines: Outlines | None, count: int) -> tuple[Ints, Ints]:
@@ -116,9 +119,9 @@ def _rings(outlines: Outlines | None, count: int) -> tuple[Ints, Ints]:
 
 
 @kernel
-def _features(
-    pieces: Bytes,
-    piece_offsets: Ints,
+def _put_features(
+    out: Words,
+    pieces: Words,
     serial: int,
     centroids: Ints,
     classes: Ints,
@@ -127,54 +130,44 @@ def _features(
     nucleus_offsets: Ints,
     boundaries: Ints,
     boundary_offsets: Ints,
-) -> Bytes:
+) -> int:
     """A cell without a boundary is a detection: its nucleus, or failing that its centroid."""
-    corners = nucleus_offsets[-1] - nucleus_offsets[0] + boundary_offsets[-1] - boundary_offsets[0]
-    numbers = 2 * (corners + 2 * len(classes)) + values.size
-    out = np.empty(len(classes) * len(pieces) + numbers * MAX_NUMBER_BYTES, np.uint8)
 
     def put(at: int, piece: int) -> int:
-        return put_text(out, at, pieces[piece_offsets[piece] : piece_offsets[piece + 1]])
+        for i in range((pieces[piece, 0] + 7) >> 3):
+            put_word(out, at + 8 * i, pieces[piece, i + 1], 8)
+        return at + int(pieces[piece, 0])
 
     at = 0
     for cell in range(len(classes)):
         nucleus = nuclei[nucleus_offsets[cell] : nucleus_offsets[cell + 1]]
         boundary = boundaries[boundary_offsets[cell] : boundary_offsets[cell + 1]]
-        at = put_digits(out, put(at, OPENING + classes[cell]), serial + cell, SERIAL_DIGITS)
+        at = put_word(out, put(at, OPENING + classes[cell]), eight_digits(serial + cell), 8)
         at = put(at, GEOMETRY)
         if len(boundary) or len(nucleus):
             at = _put_ring(out, put(at, POLYGON), boundary if len(boundary) else nucleus)
+            at = put(at, POLYGON_END)
         else:
             at = _put_position(out, put(at, POINT), centroids[cell, 0], centroids[cell, 1])
-        at = put(at, GEOMETRY_END)
+            at = put(at, POINT_END)
         if len(boundary) and len(nucleus):
-            at = put(_put_ring(out, put(put(at, NUCLEUS), POLYGON), nucleus), GEOMETRY_END)
+            at = put(_put_ring(out, put(put(at, NUCLEUS), POLYGON), nucleus), POLYGON_END)
         at = put(at, CELL if len(boundary) else DETECTION)
         at = put(at, CLASS + classes[cell])
         for column in range(values.shape[1]):
             at = put_float32(out, put(at, MEASUREMENT + column), values[cell, column])
         at = put(at, FEATURE_END)
-    return out[:at]
+    return at
 
 
 @kernel
-def _put_ring(out: Bytes, at: int, ring: Ints) -> int:
-    out[at] = out[at + 1] = OPEN
-    at += 2
+def _put_ring(out: Words, at: int, ring: Ints) -> int:
     for corner in range(len(ring)):
         at = _put_position(out, at, ring[corner, 0], ring[corner, 1])
-        out[at] = COMMA
-        at += 1
-    at = _put_position(out, at, ring[0, 0], ring[0, 1])
-    out[at] = out[at + 1] = CLOSE
-    return at + 2
+        at = put_word(out, at, NEXT_CORNER, 3)
+    return _put_position(out, at, ring[0, 0], ring[0, 1])
 
 
 @kernel
-def _put_position(out: Bytes, at: int, x: int, y: int) -> int:
-    out[at] = OPEN
-    at = put_hundredths(out, at + 1, x)
-    out[at] = COMMA
-    at = put_hundredths(out, at + 1, y)
-    out[at] = CLOSE
-    return at + 1
+def _put_position(out: Words, at: int, x: int, y: int) -> int:
+    return put_hundredths(out, put_word(out, put_hundredths(out, at, x), COMMA, 1), y)

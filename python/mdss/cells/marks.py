@@ -7,7 +7,6 @@ A cell whose class no longer has that code was relabelled by a person.
 from mdss.cells.classes import UNCLASSIFIED
 
 ID_PREFIX = "6d647373-"
-SERIAL_DIGITS = 12
 
 
 def id_start(code: int = UNCLASSIFIED) -> str:
@@ -15,5 +14,5 @@ def id_start(code: int = UNCLASSIFIED) -> str:
 
 
 def id_before_serial(code: int = UNCLASSIFIED) -> str:
-    """A UUID less its last group, which tells the objects of a file apart."""
-    return f"{id_start(code)}4000-8000-"
+    """A UUID less its last eight digits, which tell the objects of a file apart."""
+    return f"{id_start(code)}4000-8000-0000"

@@ -6,10 +6,10 @@ from pathlib import Path
 import geojson
 from shapely.geometry.base import BaseGeometry
 
-from mdss.cells.marks import SERIAL_DIGITS, id_before_serial
+from mdss.cells.geojson_features import FORMAT
+from mdss.cells.marks import id_before_serial
 from mdss.files import write_text
 
-FORMAT = 1
 ANALYSE = "Region*"
 IGNORE = "Ignore*"
 TUMOR_REGION = "Tumor region"
@@ -36,7 +36,7 @@ def _annotation(name: str, region: BaseGeometry) -> geojson.Feature:
         "objectType": "annotation",
         "classification": {"name": name, "color": REGION_COLORS.get(name, GREY)},
     }
-    mark = id_before_serial() + "f" * SERIAL_DIGITS if name == PROPOSED_TUMOR_REGION else None
+    mark = id_before_serial() + "ffffffff" if name == PROPOSED_TUMOR_REGION else None
     feature = geojson.Feature(mark, None, properties)
     # Set afterwards, because the constructor would round the coordinates.
     feature.geometry = region.__geo_interface__

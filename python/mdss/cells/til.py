@@ -43,7 +43,7 @@ class TilCounts:
 
 
 def count_tils(cells: Cells, region: BaseGeometry, mpp: float) -> TilCounts:
-    """Count the cells whose centroids lie in the region. One with no boundary has its nucleus's area."""
+    """Count cells by their centroids. A cell that has no area of its own has its nucleus's."""
     shapely.prepare(region)
     inside = shapely.intersects_xy(region, cells.x, cells.y)
     classes = cells.classes[inside]
