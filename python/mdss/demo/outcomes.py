@@ -1,4 +1,4 @@
-"""Synthetic patients: a hidden risk that shapes the tissue, and outcomes that follow it with noise."""
+"""Synthetic patients: a hidden risk that shapes the tissue, and outcomes that loosely follow it."""
 
 from dataclasses import dataclass
 

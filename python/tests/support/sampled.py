@@ -9,6 +9,7 @@ from mdss.cells.table import Cells
 from mdss.sampling.sampled import SampledSlide
 from mdss.sampling.sampler import sample_slide
 from mdss.settings.sampling import FeatureSettings, SamplingSettings
+from mdss.slides.masks import region_to_mask
 from mdss.slides.slide import slide_from_array
 
 MPP = 1.25
@@ -45,13 +46,28 @@ def make_sampled(
         noise = np.random.default_rng(seed).integers(-20, 21, shape, np.int16)
         rgb = (noise + np.int16(color)).clip(0, 255).astype(np.uint8)
     region = shapely.box(0, 0, rgb.shape[1], rgb.shape[0])
-    sample_slide(
-        slide_from_array(rgb, MPP),
-        scattered_cells(region, immune=immune, seed=seed),
+    cells = scattered_cells(region, immune=immune, seed=seed)
+    return sample(folder, rgb, cells, region, name=name, sampling=sampling, features=features)[0]
+
+
+def sample(folder, rgb, cells, region, *, mpp=MPP, name=None, sampling=None, features=None, **more):
+    """The folder read back, and the summary."""
+    summary = sample_slide(
+        slide_from_array(rgb, mpp),
+        cells,
         region,
         folder,
         name=name or folder.name,
         sampling=sampling or SamplingSettings(),
         features=features or FeatureSettings(),
+        **more,
     )
-    return SampledSlide(folder)
+    return SampledSlide(folder), summary
+
+
+def painted(region, width, height, *, glass=245):
+    """Tissue whose pixels differ from place to place, on glass."""
+    inside = region_to_mask(region, (height, width), 1)
+    rgb = np.random.default_rng(0).integers(100, 200, (height, width, 3), np.uint8)
+    rgb[~inside] = glass
+    return rgb
