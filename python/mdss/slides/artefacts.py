@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mdss.arrays import Mask
+from mdss.arrays import Floats, Mask
 from mdss.slides.colours import Colour, Colours
-from mdss.slides.filters import dilate, erode, keep_pieces, window_sums
+from mdss.slides.filters import count, dilate, erode, keep_pieces, window_sums
 from mdss.slides.overview import Overview
 
 FOCUS_RADIUS_UM = 40.0
@@ -15,7 +15,7 @@ MIN_SHARPNESS = 0.41
 NOISE = 16.0
 
 # A few melanophages hide nothing. Melanin counts where it covers this much of a neighbourhood.
-MELANIN_RADIUS_UM, MELANIN_COVER = 24.0, 0.3
+MELANIN_RADIUS_UM, MELANIN_COVER = 24.0, 0.25
 
 # A fold is three layers of section, so it has at least twice the usual amount of both stains.
 FOLD_FACTOR = 2.0
@@ -24,10 +24,14 @@ MIN_FOLD_UM2, MAX_FOLD_WIDTH_UM = 6_000.0, 300.0
 
 MIN_INK_UM2 = 1_000.0  # of unmistakable colour, in one mark
 MAX_STROKE_UM = 600.0
-MIN_VIOLET_INK_DENSITY = 0.45
+MIN_VIOLET_INK_DENSITY, MIN_RED_INK_DENSITY = 0.45, 0.15
+# Blue's density over green's: about 1 in red ink, and in this range in eosin, by scanner.
+EOSIN_BLUE_PART = (0.58, 0.8)
+RED_INK_EXCESS = 0.14
 
 # Of the stained pixels. Clean H&E, however blue, has several times as many with eosin.
 MIN_EOSIN_SHARE = 0.05
+MIN_TELLING_SHARE = 0.1
 DARK_FIELD_DENSITY = 0.8
 
 
@@ -44,12 +48,10 @@ def find_blur(sharp: Mask, stained: Mask, mpp: float) -> Mask:
     return dilate(erode(stained & ~sharp, 2), radius + 1)
 
 
-def find_melanin(colours: Colours, mpp: float) -> Mask:
-    brown = colours.where(Colour.BROWN)
-    if not brown.any():
-        return brown
-    radius = round(MELANIN_RADIUS_UM / mpp)
-    covered = window_sums(brown.astype(np.float32), radius) >= MELANIN_COVER * (2 * radius + 1) ** 2
+def find_melanin(colours: Colours, overview: Overview) -> Mask:
+    brown = np.maximum(overview.brown, colours.where(Colour.BROWN))
+    radius = round(MELANIN_RADIUS_UM / overview.mpp)
+    covered = window_sums(brown, radius) >= MELANIN_COVER * (2 * radius + 1) ** 2
     # The densest melanin is black.
     return keep_pieces(covered | colours.where(Colour.BLACK), 1, counting=covered)
 
@@ -57,14 +59,28 @@ def find_melanin(colours: Colours, mpp: float) -> Mask:
 def find_ink(colours: Colours, sharp: Mask, mpp: float) -> Mask:
     """On tissue or on glass: marks of a sure colour, with the doubtful colours that adjoin them."""
     cool = colours.where(Colour.BLUE_OR_GREEN, Colour.BLACK) | _violet_ink(colours, sharp)
-    red = colours.where(Colour.RED)
     ink = np.zeros_like(sharp)
-    for sure, doubtful in ((cool, Colour.BLUISH), (red, Colour.REDDISH)):
+    for sure, doubtful in ((cool, colours.where(Colour.BLUISH)), _red_ink(colours)):
         cores = erode(sure, 1)
         if cores.any():
-            marks = dilate(erode(sure | colours.where(doubtful), 1), 1)
+            marks = dilate(erode(sure | doubtful, 1), 1)
             ink |= keep_pieces(marks, MIN_INK_UM2 / mpp**2, counting=cores)
     return dilate(ink, 2)
+
+
+def _red_ink(colours: Colours) -> tuple[Mask, Mask]:
+    """Sure and doubtful. Eosin's hue varies between scanners, so the slide's own is the measure."""
+    warm = colours.where(Colour.PINK, Colour.RED)
+    sure, doubtful = colours.where(Colour.RED), colours.where(Colour.RED)
+    if not sure.any():
+        return sure, doubtful
+    own = _typical(colours.density(2, warm) / colours.density(1, warm))
+    own = min(max(own, EOSIN_BLUE_PART[0]), EOSIN_BLUE_PART[1])
+    green = colours.density(1, sure)
+    excess = colours.density(2, sure) / green - own
+    doubtful[doubtful] = excess > RED_INK_EXCESS * 2 / 3
+    sure[sure] = (excess > RED_INK_EXCESS) & (green > MIN_RED_INK_DENSITY)
+    return sure, doubtful
 
 
 def _violet_ink(colours: Colours, sharp: Mask) -> Mask:
@@ -93,8 +109,7 @@ def find_folds(colours: Colours, stained: Mask, mpp: float) -> Mask:
     red, green = colours.density(0, stained), colours.density(1, stained)
     doubled = green > MIN_FOLD_DENSITY
     for stain in (red, green - red):  # eosin absorbs green and next to no red
-        sample = np.sort(stain[:: 1 + len(stain) // 50_000])
-        doubled &= stain > FOLD_FACTOR * sample[len(sample) // 2]
+        doubled &= stain > FOLD_FACTOR * _typical(stain)
     folded[stained] = doubled
     folded = dilate(erode(erode(dilate(folded, 1), 1), 1), 1)
     if not folded.any():
@@ -104,14 +119,21 @@ def find_folds(colours: Colours, stained: Mask, mpp: float) -> Mask:
     return dilate(keep_pieces(folded & ~broad, MIN_FOLD_UM2 / mpp**2), 1)
 
 
-def other_stain(colours: Colours, stained: Mask, sharp: Mask) -> str | None:
+def other_stain(colours: Colours, marked: Mask, melanin: Mask, sharp: Mask) -> str | None:
     """Why the slide is not H&E, if it is not."""
-    dark = stained.copy()
-    dark[stained] = colours.density(1, stained) > DARK_FIELD_DENSITY
-    # What is neither dark nor sharp may be pen or shadow, which say nothing of the stain.
-    telling = (stained & sharp | dark) & ~colours.where(Colour.BROWN)
-    if colours.where(Colour.PINK).sum() >= MIN_EOSIN_SHARE * telling.sum():
+    dark = marked.copy()
+    dark[marked] = colours.density(1, marked) > DARK_FIELD_DENSITY
+    # What is neither dark nor sharp may be pen or shadow, and melanin hides the stain.
+    telling = count(marked & (sharp | dark) & ~melanin)
+    eosin = count(colours.where(Colour.PINK) | colours.where(Colour.RED) & sharp & ~dark)
+    if telling < MIN_TELLING_SHARE * count(marked) or eosin >= MIN_EOSIN_SHARE * telling:
         return None
-    if dark.sum() > telling.sum() / 2:
+    if count(dark & ~melanin) > telling / 2:
         return "it is dark, like a fluorescence image"
     return "it shows no eosin, like an immunostain"
+
+
+def _typical(values: Floats) -> float:
+    """The median of an even sample."""
+    sample = np.sort(values[:: 1 + len(values) // 50_000])
+    return float(sample[len(sample) // 2])

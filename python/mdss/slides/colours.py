@@ -19,10 +19,11 @@ DARKEST_GLASS = 120
 FILL_WHITE, FILL_BLACK = 254, 10
 GLASS_SAMPLE = 200_000
 
-# Green's part of the three densities: at most 0.43 in hematoxylin, DAB and their mixtures.
-EOSIN_GREEN_PART = 0.46
+# Green's part of the three densities is 0.35 in DAB, up to 0.43 in hematoxylin, and 0.5 in eosin.
+EOSIN_GREEN_PART = 0.43
 # Past this density a channel has too few grey levels left to tell one dye from another.
-OPAQUE = 1.2
+OPAQUE = 1.4
+PALEST_GRANULE = 160  # of melanin, in green
 
 
 class Colour(IntEnum):
@@ -30,12 +31,11 @@ class Colour(IntEnum):
     GREY = 1  # shadow, dust, the coverslip's edge
     PURPLE = 2  # hematoxylin
     PINK = 3  # with eosin
-    BROWN = 4
-    BLUISH = 5  # bluer than hematoxylin usually is
-    BLUE_OR_GREEN = 6
-    REDDISH = 7  # redder than eosin usually is
-    RED = 8
-    BLACK = 9
+    RED = 4  # strong eosin, blood or ink
+    BROWN = 5
+    BLUISH = 6  # bluer than hematoxylin usually is
+    BLUE_OR_GREEN = 7
+    BLACK = 8
 
 
 class Colours:
@@ -44,7 +44,7 @@ class Colours:
     def __init__(self, thumbnail: Rgb, min_density: float) -> None:
         self._thumbnail = thumbnail
         self.glass = find_glass(thumbnail)
-        self._densities = np.log10(self.glass[:, None] / np.arange(256).clip(1)).astype(np.float32)
+        self._densities = _density_table(self.glass)
         self.unscanned = unscanned(thumbnail, 1)
         self._names = _name_colours(thumbnail, self._densities, min_density)
         self._names[self.unscanned] = Colour.GLASS
@@ -56,20 +56,32 @@ class Colours:
         return np.asarray(self._densities[channel][self._thumbnail[..., channel][where]])
 
 
+def brown_shares(rgb: Rgb, pool: int) -> Floats:
+    """The share of brown in each square of `pool` pixels, before the glass's colour is known."""
+    return _brown_shares(rgb, pool, _density_table(np.full(3, USUAL_GLASS)))
+
+
+def _density_table(glass: Floats) -> Floats:
+    """For each channel, the density of each grey level."""
+    return np.asarray(np.log10(glass[:, None] / np.arange(256).clip(1)), np.float32)
+
+
 @kernel
 def _name_colour(red: float, green: float, blue: float, min_density: float) -> Colour:
-    """In clean H&E, red's density stays under green's, and blue's under 0.8 of green's."""
+    """In clean H&E, red's density stays under green's, and blue's under 0.8 of it."""
     most, least, total = max(red, green, blue), min(red, green, blue), red + green + blue
     if most < min_density:
         return Colour.GLASS
-    if most - least < 0.3 * min_density + 0.12 * most:
+    if most - least < 0.3 * min_density + 0.2 * most:
         return Colour.BLACK if least > 0.3 else Colour.GREY
     if red > green:
         return Colour.BLUE_OR_GREEN if red > 1.2 * green and red > 0.12 else Colour.BLUISH
-    if red < 0.35 * green and blue > 0.72 * green and total > 0.6:
-        return Colour.RED if blue > 0.82 * green else Colour.REDDISH
-    if blue > 0.87 * green and blue > red:
-        return Colour.BROWN if total > 0.5 else Colour.GREY if blue > green else Colour.PURPLE
+    if red < 0.35 * green and blue > 0.68 * green:
+        return Colour.RED
+    if blue > 0.87 * green and blue > red and total > 0.5:
+        return Colour.BROWN if green < OPAQUE else Colour.BLACK
+    if blue > green:
+        return Colour.GREY
     return Colour.PINK if EOSIN_GREEN_PART * total < green < OPAQUE else Colour.PURPLE
 
 
@@ -83,6 +95,19 @@ def _name_colours(rgb: Rgb, densities: Floats, min_density: float) -> Rgb:
                 densities[0, red], densities[1, green], densities[2, blue], min_density
             ).value
     return names
+
+
+@kernel
+def _brown_shares(rgb: Rgb, pool: int, densities: Floats) -> Floats:
+    shares = np.zeros((rgb.shape[0] // pool, rgb.shape[1] // pool), np.float32)
+    for y in range(rgb.shape[0]):
+        for x in range(rgb.shape[1]):
+            red, green, blue = rgb[y, x, 0], rgb[y, x, 1], rgb[y, x, 2]
+            # A stricter test than the thumbnail's, which allows for tinted glass, and a quick one.
+            if blue <= green < PALEST_GRANULE:
+                colour = _name_colour(densities[0, red], densities[1, green], densities[2, blue], 0)
+                shares[y // pool, x // pool] += (colour == Colour.BROWN) / pool**2
+    return shares
 
 
 def find_glass(thumbnail: Rgb) -> Floats:

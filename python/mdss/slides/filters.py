@@ -69,6 +69,10 @@ def window_sums(image: Floats, radius: int) -> Floats:
     return out
 
 
+def count(mask: Mask) -> int:
+    return int(np.count_nonzero(mask))
+
+
 def dilate(mask: Mask, radius: int) -> Mask:
     """By a square, from shifted copies. Each shift can be as long as the reach so far."""
     out = mask.copy()

@@ -23,9 +23,9 @@ class Level(ABC):
 
     @abstractmethod
     def fill(self, out: Rgb, x: int, y: int) -> list[Box]:
-        """Copy the pixels from (x, y) on into `out`, which is white and fits inside the level.
+        """Copy the pixels from (x, y) on into `out`, which fits inside the level.
 
-        Returns the boxes of the level that could not be decoded.
+        Returns the boxes of the level that could not be decoded, and leaves them as they were.
         """
 
     @abstractmethod
@@ -63,6 +63,10 @@ def downsample_of(level: Level, base: Level) -> float:
     whole = max(1, round(ratio))
     misfit = max(abs(base.width / whole - level.width), abs(base.height / whole - level.height))
     return float(whole) if misfit <= 1 else ratio
+
+
+def blank(width: int, height: int) -> Rgb:
+    return np.broadcast_to(np.uint8(WHITE), (height, width, 3))
 
 
 def paste(out: Rgb, x: int, y: int, piece: Rgb, piece_x: int, piece_y: int) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from mdss.arrays import Floats, Mask, Rgb
 from mdss.jit import kernel
 from mdss.parallel import map_in_threads, progress
+from mdss.slides.colours import brown_shares
 from mdss.slides.filters import average_areas
 from mdss.slides.slide import BLOCK_PX, Slide
 
@@ -21,7 +22,11 @@ Block = tuple[slice, slice]
 
 
 class Overview:
-    """`fine` and `coarse` are mean squared Laplacians, over about 2 um and over about 4 um."""
+    """Arrays on one grid, of about 8 um a pixel.
+
+    `fine` and `coarse` are mean squared Laplacians over a quarter and a half of that. `brown` is
+    the share of pigment granules, which the thumbnail would blend with the stain between them.
+    """
 
     def __init__(self, slide: Slide, workers: int) -> None:
         self._slide, self._workers = slide, workers
@@ -33,7 +38,7 @@ class Overview:
         self._block_rows = max(1, int(BLOCK_PX * own / self.downsample))
         shape = math.ceil(slide.height / self.downsample), math.ceil(slide.width / self.downsample)
         self.thumbnail = np.empty((*shape, 3), np.uint8)
-        self.fine, self.coarse = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+        self.fine, self.coarse, self.brown = np.zeros((3, *shape), np.float32)
         # With no coarser level to give the thumbnail, one pass over the pixels gives everything.
         self._one_pass = slide.level_for(self.downsample) == level
         self._run(self._read_thumbnail, self._blocks())
@@ -79,6 +84,7 @@ class Overview:
         green = rgb[:height, :width, 1].copy()
         self.fine[block] = _laplacian_energy(green, 1, self.fine[block].shape)
         self.coarse[block] = _laplacian_energy(green, 2, self.fine[block].shape)
+        self.brown[block] = brown_shares(rgb, DETAIL_PER_PIXEL)
         return rgb
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mdss.arrays import Rgb
 from mdss.errors import SlideError
-from mdss.slides.levels import WHITE, ArrayLevel, Box, Scan, downsample_of, paste
+from mdss.slides.levels import WHITE, ArrayLevel, Box, Scan, blank, downsample_of, paste
 
 MAX_LOST_SHARE = 0.1
 # A level that is this little coarser than the pixels asked for still serves, as in QuPath.
@@ -71,25 +71,26 @@ class Slide:
 
     def read_level(self, level: int, x: int, y: int, width: int, height: int) -> Rgb:
         """A box of one level, in that level's pixels."""
-        out = np.full((height, width, 3), WHITE, np.uint8)
+        out = np.empty((height, width, 3), np.uint8)
         source = self._levels[level]
         left, top = max(x, 0), max(y, 0)
         right, bottom = min(x + width, source.width), min(y + height, source.height)
-        if left >= right or top >= bottom:
-            return out
-        lost = source.fill(out[top - y : bottom - y, left - x : right - x], left, top)
-        if lost and level == 0:
-            self._lost.update(lost)
-            self.require_intact()
-        elif lost:
-            # A coarse tile covers much tissue, all of which the finer level still holds.
-            scale = self.downsamples[level] / self.downsamples[level - 1]
-            for tile_x, tile_y, *size in lost:
-                tile = self._resampled(
-                    level - 1, tile_x * scale, tile_y * scale, *size, scale=scale
-                )
-                paste(out, x, y, tile, tile_x, tile_y)
+        if (right - left, bottom - top) != (width, height):
+            out.fill(WHITE)
+        if left < right and top < bottom:
+            for box in source.fill(out[top - y : bottom - y, left - x : right - x], left, top):
+                paste(out, x, y, self._replacement(level, box), box[0], box[1])
         return out
+
+    def _replacement(self, level: int, lost: Box) -> Rgb:
+        x, y, width, height = lost
+        if level == 0:
+            self._lost.add(lost)
+            self.require_intact()
+            return blank(width, height)
+        # A coarse tile covers much tissue, all of which the finer level still holds.
+        scale = self.downsamples[level] / self.downsamples[level - 1]
+        return self._resampled(level - 1, x * scale, y * scale, width, height, scale=scale)
 
     def read(self, x: float, y: float, width: int, height: int, mpp: float) -> Rgb:
         """`width` by `height` pixels of size `mpp`, each the mean of the area that it covers.

@@ -14,6 +14,7 @@ from mdss.files import replacing, require_format
 from mdss.settings.slides import QualitySettings, TissueSettings
 from mdss.slides import artefacts as find
 from mdss.slides.colours import Colour, Colours
+from mdss.slides.filters import count
 from mdss.slides.masks import mask_to_region
 from mdss.slides.overview import Overview
 from mdss.slides.slide import Slide
@@ -26,7 +27,7 @@ ARTEFACTS = {
     "fold": "folded",
     "ink": "under pen or ink",
 }
-TISSUE_COLOURS = (Colour.PURPLE, Colour.PINK, Colour.BLUISH, Colour.REDDISH, Colour.RED, Colour.BROWN)
+TISSUE_COLOURS = (Colour.PURPLE, Colour.PINK, Colour.BLUISH, Colour.RED, Colour.BROWN)
 # Enough to straighten a staircase of pixels, and less than the pixel added around the tissue.
 OUTLINE_TOLERANCE_PX = 0.9
 OVERRULE = "to keep it, list it under `include` in project.toml"
@@ -34,7 +35,7 @@ OVERRULE = "to keep it, list it under `include` in project.toml"
 
 @dataclass(frozen=True)
 class Survey:
-    """The masks and the thumbnail share one grid. No two artefacts overlap, and all are tissue."""
+    """The masks share the thumbnail's grid. Artefacts do not overlap; only ink lies on glass."""
 
     size: tuple[int, int]  # the slide's width and height
     downsample: float  # slide pixels a mask pixel
@@ -105,28 +106,19 @@ def _inspect(
     candidates = _tissue(marked, colours, mpp, settings)
     overview.measure_detail(candidates)
     sharp = find.in_focus(overview)
-    melanin = find.find_melanin(colours, mpp)
+    melanin = find.find_melanin(colours, overview)
+    if stain := find.other_stain(colours, marked & candidates, melanin, sharp):
+        # Artefacts are told by how they differ from H&E, so here they would mean nothing.
+        return candidates, _no_artefacts(candidates), f"not H&E: {stain}"
     ink = find.find_ink(colours, sharp, mpp) & ~melanin
     stained = (colours.where(*TISSUE_COLOURS) | melanin) & ~ink
     tissue = _tissue(stained, colours, mpp, settings)
     tissue = tissue & ~ink | find.under_ink(ink, tissue, sharp, mpp)
-    found = {
-        "melanin": melanin,
-        "ink": ink,
-        "fold": find.find_folds(colours, stained & ~melanin, mpp),
-        "blur": find.find_blur(sharp, stained, mpp),
-    }
-    free = tissue.copy()
-    for mask in found.values():  # each pixel goes to the first that claims it
-        mask &= free
-        free &= ~mask
-    artefacts = {name: found[name] for name in ARTEFACTS}
-    shares = _shares(tissue, artefacts)
-    stain = find.other_stain(colours, marked & candidates, sharp)
-    if stain and shares["melanin"] <= quality.max_melanin_share:
-        # Artefacts are told by how they differ from H&E, so here they mean nothing.
-        return candidates, _no_artefacts(tissue), f"not H&E: {stain}"
-    return tissue, artefacts, _past_limit(shares, quality)
+    melanin &= tissue
+    fold = find.find_folds(colours, stained & ~melanin, mpp) & tissue & ~(melanin | ink)
+    blur = find.find_blur(sharp, stained, mpp) & tissue & ~(melanin | ink | fold)
+    artefacts = {"melanin": melanin, "blur": blur, "fold": fold, "ink": ink}
+    return tissue, artefacts, _past_limit(_shares(tissue, artefacts), quality)
 
 
 def _tissue(stained: Mask, colours: Colours, mpp: float, settings: TissueSettings) -> Mask:
@@ -138,8 +130,7 @@ def _no_artefacts(tissue: Mask) -> dict[str, Mask]:
 
 
 def _shares(tissue: Mask, artefacts: dict[str, Mask]) -> dict[str, float]:
-    area = max(1, int(np.count_nonzero(tissue)))
-    return {name: int(np.count_nonzero(mask)) / area for name, mask in artefacts.items()}
+    return {name: count(mask & tissue) / max(1, count(tissue)) for name, mask in artefacts.items()}
 
 
 def _past_limit(shares: dict[str, float], quality: QualitySettings) -> str | None:

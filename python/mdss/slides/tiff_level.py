@@ -16,7 +16,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffFrame, TiffPage
 
 from mdss.arrays import Rgb
 from mdss.errors import SlideError
-from mdss.slides.levels import MAX_DECODED_PIXELS, Box, Level, over_white, paste
+from mdss.slides.levels import MAX_DECODED_PIXELS, Box, Level, blank, over_white, paste
 
 # Uncompressed pixels can be cut anywhere, however the file groups them.
 RAW_STRIP_ROWS = 16
@@ -100,7 +100,7 @@ class TiffLevel(Level):
     def _tile(self, index: int) -> Rgb | None:
         """None if it is corrupt."""
         if not self._sizes[index]:  # never scanned
-            return np.empty((0, 0, 3), np.uint8)
+            return blank(self._tile_width, self._tile_height)
         try:
             planes = [self._samples(index + plane * self._tiles) for plane in range(self._planes)]
         except (RuntimeError, ValueError):  # imagecodecs' errors, and tifffile's
