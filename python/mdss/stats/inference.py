@@ -43,6 +43,13 @@ def attempt(
         return reason
 
 
+def given(result: Result | Unavailable) -> Result:
+    """Undo `attempt`, so that what rests on a missing figure is missing for the same reason."""
+    if isinstance(result, Unavailable):
+        raise result
+    return result
+
+
 def normal_p(z: float) -> float:
     return math.erfc(abs(z) / math.sqrt(2))
 
