@@ -1,0 +1,1 @@
+"""Every parameter once, with its unit, default, bounds and who chose it."""
