@@ -26,7 +26,7 @@ USUAL_NAMES = {
 
 def plain_name(name: str) -> str:
     """A name less its letter case, separators, plural, and the words "nuclei" and "cell"."""
-    words = re.sub(r"[\s_*-]+", " ", name.casefold()).strip()
+    words = re.sub(r"([\s_*]|-(?=\w))+", " ", name.casefold()).strip()
     return re.sub(r"^nuclei | cells?$|s$", "", words)
 
 

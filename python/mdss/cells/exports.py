@@ -16,7 +16,7 @@ from mdss.cells.export_files import MAX_COORDINATE, read_chunks
 from mdss.cells.geojson_cells import read_geojson_cells
 from mdss.cells.measurement_table import read_table_cells
 from mdss.cells.measurements import CELL_AREA, NUCLEUS_AREA
-from mdss.cells.outlines import areas_and_centroids, valid_outlines
+from mdss.cells.outlines import areas_and_centroids
 from mdss.cells.store import FIXED_COLUMNS
 from mdss.cells.table import Cells, Outlines
 from mdss.errors import MdssError
@@ -54,7 +54,7 @@ def read_export(
         codes = _class_codes(path, class_names, classes, require_classes)
         total += len(cells)
         unclassified += int((codes == UNCLASSIFIED).sum())
-        cells = _with_areas(_repaired(replace(cells, classes=codes)), mpp)
+        cells = _with_areas(replace(cells, classes=codes), mpp)
         sized += int(np.isfinite(cells.measurements[NUCLEUS_AREA]).sum())
         yield cells
     if total and not sized:
@@ -104,13 +104,6 @@ def _class_codes(path: Path, names: Sequence[str], classes: ClassSettings, stric
         raise unknown_classes(path, named)
     codes |= dict.fromkeys(unknown, UNCLASSIFIED)
     return np.array([codes[name] for name in names], np.int8)
-
-
-def _repaired(cells: Cells) -> Cells:
-    def valid(outlines: Outlines | None) -> Outlines | None:
-        return valid_outlines(outlines) if outlines and len(outlines.points) else None
-
-    return replace(cells, nuclei=valid(cells.nuclei), boundaries=valid(cells.boundaries))
 
 
 def _with_areas(cells: Cells, mpp: float) -> Cells:

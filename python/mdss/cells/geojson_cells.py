@@ -11,7 +11,7 @@ from mdss.arrays import Floats
 from mdss.cells.classes import UNCLASSIFIED
 from mdss.cells.export_files import MAX_MEASUREMENTS, require_within
 from mdss.cells.geojson_features import CELL_KINDS, Feature, largest_rings, read_features
-from mdss.cells.outlines import areas_and_centroids
+from mdss.cells.outlines import areas_and_centroids, valid_outlines
 from mdss.cells.table import Cells
 from mdss.errors import MdssError
 
@@ -38,12 +38,15 @@ def _columns(path: Path, features: Sequence[Feature], names: set[str]) -> Cells:
     # A detection's one outline is a nucleus.
     whole = [f.geometry if f.nucleus or f.kind == "cell" else None for f in features]
     inner = [f.nucleus if outer else f.geometry for f, outer in zip(features, whole, strict=True)]
-    nuclei, boundaries = largest_rings(path, inner), largest_rings(path, whole)
-    centroids = areas_and_centroids(nuclei)[1]
-    bare = nuclei.lengths == 0
-    centroids[bare] = areas_and_centroids(boundaries.take(bare))[1]
+    drawn = [largest_rings(path, inner), largest_rings(path, whole)]
+    valid = [valid_outlines(outlines) for outlines in drawn]
+    centroids = areas_and_centroids(valid[0])[1]
+    for outlines in (valid[1], *drawn):  # a point is drawn, but is no valid outline
+        lacking = np.isnan(centroids[:, 0])
+        centroids[lacking] = areas_and_centroids(outlines.take(lacking))[1]
     x, y = centroids.T.copy()
     classes = np.full(len(features), UNCLASSIFIED, np.int8)
+    nuclei, boundaries = (outlines if len(outlines.points) else None for outlines in valid)
     return Cells(x, y, classes, _measurements(path, features, names), nuclei, boundaries)
 
 

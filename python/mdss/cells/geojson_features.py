@@ -70,7 +70,9 @@ class Feature(msgspec.Struct, gc=False):
     geometry: Geometry | None = None
     nucleus: Geometry | None = msgspec.field(default=None, name="nucleusGeometry")
     properties: Properties | None = None
-    coordinates: msgspec.Raw = msgspec.Raw()  # only if this is a bare geometry
+    # These two only if this is a bare geometry.
+    coordinates: msgspec.Raw = msgspec.Raw()
+    geometries: tuple[Geometry, ...] = ()
     mdss_format: int = 0  # only if this is a collection that mdss wrote
 
     @property
@@ -110,6 +112,8 @@ def read_features(path: Path) -> Iterator[list[Feature]]:
             require_format(path, feature.mdss_format, FORMAT)
             if feature.coordinates:
                 feature.geometry = Geometry(feature.type, feature.coordinates)
+            elif feature.geometries:
+                feature.geometry = Geometry(feature.type, geometries=feature.geometries)
         yield [feature for feature in features if feature.geometry]
 
 

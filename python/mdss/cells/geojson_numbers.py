@@ -96,7 +96,7 @@ def put_float32(out: Words, at: int, value: np.float32) -> int:
 
 @kernel
 def _nine_digits(size: np.float32) -> tuple[int, int]:
-    """Nine digits, the last two zero where that loses nothing, and the power of ten of the first."""
+    """Nine digits, the last two zero if that loses nothing, and the first one's power of ten."""
     # The binary exponent gives the decimal one to within 1, since log10(2) is 1233 / 4096.
     exponent = (math.frexp(size)[1] - 1) * 1233 >> 12
     exponent += size >= _POWERS[exponent + 1 - _LOWEST_POWER]

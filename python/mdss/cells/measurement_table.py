@@ -4,9 +4,10 @@ import codecs
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,9 @@ class _Table:
         roles = [_role(name) for name in header]
         self.at = {role: roles.index(role) for role in ROLES if role in roles}
         self.measured = [at for at, role in enumerate(roles) if role is None]
+        names = Counter(header[at] for at, role in enumerate(roles) if role != "unused")
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise MdssError(f"{path}: two columns are named {repeated[0]!r}; remove one")
         self.images: set[str] = set()
         self.decimal_marks: set[str] = set()
 
@@ -152,10 +156,10 @@ def _open(path: Path) -> tuple[list[str], str, Iterator[Row]]:
     lines = _lines(path)
     for number, line in enumerate(islice(lines, HEADER_SEARCH_LINES), 1):
         for separator in SEPARATORS if "x" in line.lower() else "":
-            _, names = next(_rows(path, iter([line]), separator, number - 1))
+            names = line.replace('"', "").split(separator, MAX_MEASUREMENTS)
             if {"x", "y"} <= set(map(_role, names)):
-                header = [" ".join(name.split()) for name in names]
-                return header, separator, _rows(path, lines, separator, number)
+                rows = _rows(path, chain([line], lines), separator, number - 1)
+                return [" ".join(name.split()) for name in next(rows)[1]], separator, rows
     raise MdssError(
         f"{path}: is neither GeoJSON nor a UTF-8 table with the columns "
         "'Centroid X µm' and 'Centroid Y µm' (or px)"
@@ -163,7 +167,7 @@ def _open(path: Path) -> tuple[list[str], str, Iterator[Row]]:
 
 
 def _rows(path: Path, lines: Iterator[str], separator: str, skipped: int) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for values in reader:
             require_within(path, reader.line_num, MAX_OBJECTS, "lines")
