@@ -10,10 +10,15 @@ import numpy as np
 from mdss.arrays import Floats
 from mdss.cells.classes import UNCLASSIFIED
 from mdss.cells.export_files import MAX_MEASUREMENTS, require_within
-from mdss.cells.geojson_features import CELL_KINDS, Feature, largest_rings, read_features
+from mdss.cells.geojson_features import (
+    CELL_KINDS,
+    Feature,
+    largest_rings,
+    read_features,
+    require_cells,
+)
 from mdss.cells.outlines import areas_and_centroids, valid_outlines
 from mdss.cells.table import Cells
-from mdss.errors import MdssError
 
 
 def read_geojson_cells(path: Path) -> Iterator[tuple[Cells, list[str]]]:
@@ -26,12 +31,7 @@ def read_geojson_cells(path: Path) -> Iterator[tuple[Cells, list[str]]]:
         cells = [cell for cell, kind in zip(features, found, strict=True) if kind in CELL_KINDS]
         if cells:
             yield _columns(path, cells, names), [cell.class_name for cell in cells]
-    if kinds and not kinds.keys() & CELL_KINDS:
-        kind, count = kinds.most_common(1)[0]
-        raise MdssError(
-            f"{path}: holds no cells, but {count} of kind {kind[:30]!r}; "
-            "export the detections from QuPath too"
-        )
+    require_cells(path, kinds)
 
 
 def _columns(path: Path, features: Sequence[Feature], names: set[str]) -> Cells:

@@ -1,5 +1,6 @@
 """QuPath's objects in GeoJSON, as versions 0.2 to 0.7 write them."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -29,9 +30,10 @@ LEGACY_KINDS = {
     "PathRootObject": "root",
 }
 CELL_KINDS = ("cell", "detection")
+OTHER_KINDS = ("annotation", "tile", "tmacore", "tma core", "root", "image", "unknown")
 
 
-class Geometry(msgspec.Struct, gc=False):
+class Geometry(msgspec.Struct, gc=False, omit_defaults=True):
     type: str
     coordinates: msgspec.Raw = msgspec.Raw(b"[]")
     geometries: "tuple[Geometry, ...]" = ()
@@ -115,6 +117,18 @@ def read_features(path: Path) -> Iterator[list[Feature]]:
             elif feature.geometries:
                 feature.geometry = Geometry(feature.type, geometries=feature.geometries)
         yield [feature for feature in features if feature.geometry]
+
+
+def require_cells(path: Path, kinds: Counter[str]) -> None:
+    """Refuse a file with objects but no cells, or with a kind that might be a misspelt cell."""
+    if strange := sorted(kinds.keys() - {*CELL_KINDS, *OTHER_KINDS}):
+        raise MdssError(f"{path}: {strange[0][:40]!r} is not one of QuPath's object types")
+    if kinds and not kinds.keys() & CELL_KINDS:
+        kind, count = kinds.most_common(1)[0]
+        raise MdssError(
+            f"{path}: holds no cells, only other objects ({count} of type {kind}); "
+            "export the detections from QuPath too"
+        )
 
 
 def largest_rings(path: Path, geometries: Sequence[Geometry | None]) -> Outlines:

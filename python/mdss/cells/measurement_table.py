@@ -15,7 +15,7 @@ import numpy as np
 from mdss.arrays import Floats
 from mdss.cells.classes import UNCLASSIFIED
 from mdss.cells.export_files import MAX_MEASUREMENTS, MAX_OBJECTS, read_chunks, require_within
-from mdss.cells.geojson_features import CELL_KINDS, LEGACY_KINDS
+from mdss.cells.geojson_features import CELL_KINDS, LEGACY_KINDS, require_cells
 from mdss.cells.table import Cells
 from mdss.errors import MdssError
 
@@ -47,6 +47,7 @@ def read_table_cells(path: Path, mpp: float) -> Iterator[tuple[Cells, list[str]]
     while batch := list(islice(rows, BATCH_VALUES // len(header))):
         if cell_rows := [row for row in batch if table.is_cell(row[1])]:
             yield table.convert(cell_rows)
+    require_cells(path, table.kinds)
 
 
 class _Table:
@@ -60,6 +61,7 @@ class _Table:
         names = Counter(header[at] for at, role in enumerate(roles) if role != "unused")
         if repeated := [name for name, count in names.items() if count > 1]:
             raise MdssError(f"{path}: two columns are named {repeated[0]!r}; remove one")
+        self.kinds: Counter[str] = Counter()
         self.images: set[str] = set()
         self.decimal_marks: set[str] = set()
 
@@ -70,21 +72,16 @@ class _Table:
         if not any(map(str.strip, values)) or self.value(values, "x") == self.header[self.at["x"]]:
             return False  # an empty row, or the header again
         kind = self.value(values, "kind") or LEGACY_KINDS.get(self.value(values, "name"), "cell")
+        self.kinds[kind.lower()] += 1
         return kind.lower() in CELL_KINDS
 
     def convert(self, rows: Sequence[Row]) -> tuple[Cells, list[str]]:
-        self.images |= {self.value(values, "image") for _, values in rows} - {""}
-        if len(self.images) > 1:
-            first, second, *_ = sorted(self.images)
-            raise MdssError(
-                f"{self.path}: has cells of several images ({first!r}, {second!r}); "
-                "export one table for each"
-            )
         lines = [line for line, _ in rows]
         wanted = self.trusted_columns(rows)
         padded = zip_longest(*(values for _, values in rows), self.header, fillvalue="")
         texts = [column[:-1] for column in islice(padded, len(self.header))]
         x, y = (self.position(self.at[axis], texts[self.at[axis]], lines) for axis in "xy")
+        self.require_one_image(rows)
         columns = {self.header[at]: self.numbers(at, texts[at], lines) for at in wanted}
         with np.errstate(over="ignore"):
             measurements: dict[str, Floats] = {
@@ -95,6 +92,15 @@ class _Table:
         names = [self.value(values, "class") for _, values in rows]
         cells = Cells(x, y, np.full(len(rows), UNCLASSIFIED, np.int8), measurements)
         return cells, ["" if name.lower() in MISSING else name for name in names]
+
+    def require_one_image(self, rows: Sequence[Row]) -> None:
+        self.images |= {self.value(values, "image") for _, values in rows} - {""}
+        if len(self.images) > 1:
+            first, second, *_ = sorted(self.images)
+            raise MdssError(
+                f"{self.path}: has cells of several images ({first!r}, {second!r}); "
+                "export one table for each"
+            )
 
     def trusted_columns(self, rows: Sequence[Row]) -> list[int]:
         width = len(self.header)

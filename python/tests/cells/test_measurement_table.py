@@ -70,6 +70,7 @@ def test_pixel_centroids_are_not_scaled(tmp_path):
         ("Centroid X µm", "Centroid X", "neither GeoJSON nor a UTF-8 table"),
         ("Nucleus: Area", "Size", "neither outlines nor a 'Nucleus: Area'"),
         ("OD mean", "Nucleus: Area", "two columns are named 'Nucleus: Area'"),
+        ("Detection", "Detection.", "'detection.' is not one of QuPath's object types"),
         ("Immune cells", "CD8", "unknown cell class 'CD8'"),
     ],
 )
