@@ -23,7 +23,8 @@ MIN_FOLD_DENSITY = 0.6  # of green; through a paler fold the nuclei still show
 MIN_FOLD_UM2, MAX_FOLD_WIDTH_UM = 6_000.0, 300.0
 
 MIN_INK_UM2 = 1_000.0  # of unmistakable colour, in one mark
-MAX_STROKE_UM = 600.0
+MAX_STROKE_UM = 600.0  # the widest that tissue is taken to continue under
+MIN_SHOWING_UM2 = 5_000.0  # less sharp detail under ink may be dust
 MIN_VIOLET_INK_DENSITY, MIN_RED_INK_DENSITY = 0.45, 0.15
 # Blue's density over green's: about 1 in red ink, and in this range in eosin, by scanner.
 EOSIN_BLUE_PART = (0.58, 0.8)
@@ -45,7 +46,7 @@ def in_focus(overview: Overview) -> Mask:
 def find_blur(sharp: Mask, stained: Mask, mpp: float) -> Mask:
     # Any sharp edge rules the neighbourhoods that reach it, so a blurred area is found too small.
     radius = round(FOCUS_RADIUS_UM / mpp)
-    return dilate(erode(stained & ~sharp, 2), radius + 1)
+    return dilate(erode(stained & ~sharp, 2), radius + 2)
 
 
 def find_melanin(colours: Colours, overview: Overview) -> Mask:
@@ -98,7 +99,9 @@ def under_ink(ink: Mask, tissue: Mask, sharp: Mask, mpp: float) -> Mask:
     # A stroke's own edges may be sharp, and look so from as far as the focus is judged.
     showing = erode(ink, round(FOCUS_RADIUS_UM / mpp) + 4) & sharp
     reach = round(MAX_STROKE_UM / 2 / mpp)
-    return ink & erode(dilate(tissue | keep_pieces(showing, MIN_FOLD_UM2 / mpp**2), reach), reach)
+    # Padded, so that the image's edge does not pass for tissue on the far side.
+    seen = np.pad(tissue | keep_pieces(showing, MIN_SHOWING_UM2 / mpp**2), reach)
+    return ink & erode(dilate(seen, reach), reach)[reach:-reach, reach:-reach]
 
 
 def find_folds(colours: Colours, stained: Mask, mpp: float) -> Mask:

@@ -76,7 +76,7 @@ def _name_colour(red: float, green: float, blue: float, min_density: float) -> C
         return Colour.BLACK if least > 0.3 else Colour.GREY
     if red > green:
         return Colour.BLUE_OR_GREEN if red > 1.2 * green and red > 0.12 else Colour.BLUISH
-    if red < 0.35 * green and blue > 0.68 * green:
+    if green > 0 and red < 0.35 * green and blue > 0.68 * green:
         return Colour.RED
     if blue > 0.87 * green and blue > red and total > 0.5:
         return Colour.BROWN if green < OPAQUE else Colour.BLACK

@@ -63,16 +63,13 @@ def _fault(mpp: tuple[float, float]) -> str | None:
 
 def _scans(path: Path) -> list[Scan]:
     try:
-        scans = _read_scans(path)
+        return _read_scans(path)
     except SlideError:
         raise
-    except OSError as error:
-        raise SlideError(f"{path}: cannot be read ({error.strerror or error})") from error
     except Exception as error:  # a damaged header can make a parser raise anything
+        if isinstance(error, OSError) and error.strerror:
+            raise SlideError(f"{path}: cannot be read ({error.strerror})") from error
         raise SlideError(f"{path}: is damaged, truncated or not a slide ({error})") from error
-    if not scans:
-        raise SlideError(f"{path}: holds no scanned region, only a photograph of the glass")
-    return scans
 
 
 def _read_scans(path: Path) -> list[Scan]:
@@ -99,15 +96,18 @@ def _read_scans(path: Path) -> list[Scan]:
 
 
 def _tiff_scans(path: Path, vendor: str | None) -> list[Scan]:
+    """Empty for a file that is better left to OpenSlide."""
     from tifffile import COMPRESSION, TiffFile
 
     from mdss.slides.tiff_reader import leica_scans, ome_scans, plain_scan
 
     with TiffFile(path) as tiff:
         if tiff.is_ome:
-            return ome_scans(path, tiff)
+            if scans := ome_scans(path, tiff):
+                return scans
+            raise SlideError(f"{path}: holds only a label or an overview, and no scan")
         if tiff.pages.first.compression == COMPRESSION.APERIO_JP2000_YCBC:
             return []  # OpenSlide alone converts its colours as the scanner means them
-        scans = leica_scans(path, tiff) if tiff.is_scn else [plain_scan(path, tiff)]
+        scans = leica_scans(path, tiff) if vendor == "leica" else [plain_scan(path, tiff)]
     by_openslide = vendor is not None and len(scans) == 1
     return [replace(scan, opened_by_openslide=by_openslide) for scan in scans]

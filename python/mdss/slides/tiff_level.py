@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffFrame, TiffPage
+from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFrame, TiffPage
 
 from mdss.arrays import Rgb
 from mdss.errors import SlideError
@@ -62,8 +62,8 @@ class TiffLevel(Level):
             used_up = x <= left <= x + width - across and y <= top <= y + height - down
             index = top // down * self._columns + left // across
             tile = self._tile(index) if used_up else self._cached_tile(index)
-            if tile is None:
-                size = min(across, self.width - left), min(down, self.height - top)
+            size = min(across, self.width - left), min(down, self.height - top)
+            if tile is None or tile.shape[1] < size[0] or tile.shape[0] < size[1]:
                 lost.append((left, top, *size))
             else:
                 paste(out, x, y, tile, left, top)
@@ -83,6 +83,8 @@ class TiffLevel(Level):
         page = self._page
         if page.dtype not in (np.uint8, np.uint16) or page.photometric == PHOTOMETRIC.SEPARATED:
             raise SlideError(f"{self._path}: its pixels are not 8- or 16-bit RGB")
+        if page.compression not in TIFF.DECOMPRESSORS:
+            raise SlideError(f"{self._path}: its compression, {page.compression}, is not supported")
         if self._tile_width * self._tile_height > MAX_DECODED_PIXELS:
             raise SlideError(
                 f"{self._path}: over {MAX_DECODED_PIXELS:,} pixels are compressed in one piece; "
@@ -105,6 +107,8 @@ class TiffLevel(Level):
             planes = [self._samples(index + plane * self._tiles) for plane in range(self._planes)]
         except (RuntimeError, ValueError):  # imagecodecs' errors, and tifffile's
             return None
+        except OSError as error:
+            raise SlideError(f"{self._path}: cannot be read ({error.strerror})") from error
         return self._as_rgb(planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2))
 
     def _samples(self, index: int) -> NDArray[Any]:
@@ -114,7 +118,8 @@ class TiffLevel(Level):
             data = file.read(self._sizes[index])
         page = self._page
         if self._raw:
-            return np.frombuffer(data, page.dtype).reshape(-1, self.width, page.samplesperpixel)
+            stored = np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
+            return np.frombuffer(data, stored).reshape(-1, self.width, page.samplesperpixel)
         if page.compression == COMPRESSION.JPEG and data.rfind(END_OF_JPEG) < 0:
             raise ValueError("the decoder would make up the rest of this tile")
         owner, place = divmod(index, len(self._offsets) // len(self._tables))

@@ -1,14 +1,18 @@
 """Which pages of a TIFF are scanned images: OME-TIFF, Leica SCN, Aperio and plain files."""
 
+import logging
 import re
-from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 from tifffile import RESUNIT, TiffFile, TiffPage, TiffPages, TiffPageSeries
 
 from mdss.slides.levels import Level, Scan
 from mdss.slides.tiff_level import TiffLevel
+
+# A damaged file gets one line of ours, without tifffile's remarks on its offsets before it.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 MICROMETRES = {
     "nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "\\u00B5m": 1.0, "micron": 1.0, "microns": 1.0,
@@ -25,6 +29,11 @@ MAX_PHOTOGRAPH_PIXELS = 8_000_000
 MIN_PHOTOGRAPH_MPP = 4.0
 
 
+class _OmeImage(NamedTuple):
+    series: TiffPageSeries
+    mpp: tuple[float, float] | None
+
+
 def plain_scan(path: Path, tiff: TiffFile) -> Scan:
     """The first page, with the pages that are tiled reductions of it."""
     base = tiff.pages.first
@@ -38,15 +47,19 @@ def plain_scan(path: Path, tiff: TiffFile) -> Scan:
 
 
 def ome_scans(path: Path, tiff: TiffFile) -> list[Scan]:
-    images = ElementTree.fromstring(tiff.ome_metadata or "").findall("{*}Image/{*}Pixels")
-    found = list(zip(tiff.series, map(_ome_mpp, images), strict=False))
-    largest = max(found, key=lambda image: image[0].keyframe.size)[0]
-    scans = []
-    for place, (series, mpp) in enumerate(found):
-        if series is largest or _is_region(series, mpp, (other for other, _ in found)):
-            levels = [_ome_level(path, level) for level in series.levels]
-            scans.append(Scan(levels, mpp or _tagged_mpp(tiff, series.keyframe), series=place))
-    return scans
+    stated = ElementTree.fromstring(tiff.ome_metadata or "").findall("{*}Image/{*}Pixels")
+    images = [_OmeImage(*pair) for pair in zip(tiff.series, map(_ome_mpp, stated), strict=False)]
+    largest = max(images, key=lambda image: image.series.keyframe.size)
+    return [
+        Scan(
+            [_ome_level(path, level) for level in image.series.levels],
+            image.mpp or _tagged_mpp(tiff, image.series.keyframe),
+            series=place,
+        )
+        for place, image in enumerate(images)
+        if not PHOTOGRAPH.search(image.series.name.replace("_", " "))
+        and (image is largest or _is_region(image, images))
+    ]
 
 
 def leica_scans(path: Path, tiff: TiffFile) -> list[Scan]:
@@ -79,16 +92,14 @@ def _is_reduction(page: TiffPage, base: TiffPage) -> bool:
     return 1 < least <= min(base.imagewidth / width, base.imagelength / height)
 
 
-def _is_region(
-    series: TiffPageSeries, mpp: tuple[float, float] | None, others: Iterable[TiffPageSeries]
-) -> bool:
-    page = series.keyframe
-    if PHOTOGRAPH.search(series.name.replace("_", " ")):
-        return False
-    if any(_is_reduction(page, other.keyframe) and len(other.levels) == 1 for other in others):
-        return False  # a pyramid's level, stored as an image of its own
-    if mpp:
-        return mpp[0] < MIN_PHOTOGRAPH_MPP
+def _is_region(image: _OmeImage, images: list[_OmeImage]) -> bool:
+    """As against a nameless photograph, or a pyramid's level stored as an image of its own."""
+    page = image.series.keyframe
+    for other in images:
+        if _is_reduction(page, other.series.keyframe) and (not image.mpp or image.mpp != other.mpp):
+            return False
+    if image.mpp:
+        return image.mpp[0] < MIN_PHOTOGRAPH_MPP
     return page.imagewidth * page.imagelength > MAX_PHOTOGRAPH_PIXELS
 
 
