@@ -72,7 +72,7 @@ def smooth_noise(
 
 def _outline(shape: tuple[int, int], random: np.random.Generator) -> Floats:
     """A rounded, uneven oblong."""
-    y, x = np.ogrid[-1 : 1 : shape[0] * 1j, -1 : 1 : shape[1] * 1j]  # type: ignore[misc]
+    y, x = np.ogrid[-1 : 1 : shape[0] * 1j, -1 : 1 : shape[1] * 1j]
     depth = (1 - (np.abs(x) ** 3.5 + np.abs(y) ** 3.5) ** (1 / 3.5)) * min(shape) * MAP_UM / 2
     dents = 14 * np.abs(smooth_noise(shape, 70 / MAP_UM, random))
     return np.asarray(depth - GLASS_UM - dents, np.float32)

@@ -1,4 +1,4 @@
-"""Layers drawn over a slide, with Pillow alone. Each is transparent where it has nothing to show."""
+"""Layers drawn over a slide with Pillow alone, transparent where they have nothing to show."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import shapely
 from PIL import Image, ImageDraw
 
 from mdss.arrays import Floats, Mask, Rgb
-from mdss.cells.classes import CLASS_COLORS, UNCLASSIFIED
+from mdss.cells.classes import UNCLASSIFIED
 from mdss.cells.table import Cells
 
 Color = tuple[int, int, int]
@@ -18,6 +18,8 @@ Box = tuple[float, float, float, float]
 TISSUE_COLOR = (0, 150, 70)
 TUMOR_REGION_COLOR = (0, 70, 255)
 UNCLASSIFIED_COLOR = (90, 90, 90)
+# By class. QuPath's own dark red and purple would vanish against a stained nucleus.
+OUTLINE_COLORS = ((255, 40, 0), (0, 235, 235), (255, 215, 0))
 ARTEFACT_COLORS = {
     "melanin": (255, 130, 0),
     "blur": (0, 200, 230),
@@ -107,7 +109,7 @@ def cells_layer(view: View, cells: Cells) -> Image.Image:
     rings = cells.nuclei or cells.boundaries
     centres = view.pixels(np.column_stack([cells.x, cells.y])).tolist()
     for index, code in enumerate(cells.classes):
-        color = UNCLASSIFIED_COLOR if code == UNCLASSIFIED else CLASS_COLORS[code]
+        color = UNCLASSIFIED_COLOR if code == UNCLASSIFIED else OUTLINE_COLORS[code]
         ring = (view.pixels(rings.ring(index)).ravel()).tolist() if rings else []
         if ring:
             pen.line(ring + ring[:2], color, 2)

@@ -9,13 +9,14 @@ import shapely
 from PIL import Image, ImageChops, ImageFilter
 
 from mdss.arrays import Floats
-from mdss.cells.classes import CLASS_COLORS, CLASS_NAMES, IMMUNE, OTHER, TUMOR
+from mdss.cells.classes import CLASS_NAMES, IMMUNE, OTHER, TUMOR
 from mdss.cells.store import read_cells_in
 from mdss.cells.table import Cells
 from mdss.cells.til import ETILS_CUTOFF, TIL_MEANINGS
 from mdss.report import pictures
 from mdss.report.page import picture_uri, write_page
 from mdss.report.pictures import View, stacked, with_scale_bar
+from mdss.slides.masks import region_to_mask
 from mdss.slides.slide import Slide
 from mdss.slides.survey import Survey
 from mdss.study.record import SlideRecord
@@ -74,7 +75,7 @@ def write_slide_page(
         has_tumor_region=tumor_region is not None and not tumor_region.is_empty,
         maps=maps,
         close_ups=close_ups,
-        class_colors=dict(zip(CLASS_NAMES, CLASS_COLORS, strict=True)),
+        class_colors=dict(zip(CLASS_NAMES, pictures.OUTLINE_COLORS, strict=True)),
         til_meanings=TIL_MEANINGS,
         etils_cutoff=ETILS_CUTOFF,
         pictures=pictures,
@@ -91,6 +92,9 @@ def _mask_layers(view: View, survey: Survey, tumor: shapely.Geometry | None) -> 
     edge = ImageChops.difference(tissue, tissue.filter(ImageFilter.BoxBlur(1)))
     layers.append(pictures.mask_layer(edge.point([0] + [255] * 255), pictures.TISSUE_COLOR, 1))
     if tumor is not None:
+        inside = region_to_mask(tumor, view.size[::-1], view.downsample, view.origin)
+        fill = Image.fromarray(inside).convert("L")
+        layers.append(pictures.mask_layer(fill, pictures.TUMOR_REGION_COLOR, 0.15))
         layers.append(pictures.region_layer(view, tumor, pictures.TUMOR_REGION_COLOR))
     return layers
 

@@ -21,7 +21,7 @@ class SummedArea:
         left, top = corners.T
         right, bottom, sums = left + size, top + size, self._sums
         total = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
-        return total.astype(np.int64)
+        return np.asarray(total, np.int64)
 
 
 class Content:

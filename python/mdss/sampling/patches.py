@@ -41,10 +41,10 @@ class PatchRules:
         ]
 
         centres = centres[shapely.contains_xy(self.region, *(centres * grid.step_px).T)]
-        if self.avoid is None:
-            return centres
-        bounds = np.hstack([centres - HALF_PATCH, centres + HALF_PATCH]) * grid.step_px
-        return centres[~shapely.intersects(self.avoid, shapely.box(*bounds.T))]
+        if self.avoid:
+            bounds = np.hstack([centres - HALF_PATCH, centres + HALF_PATCH]) * grid.step_px
+            centres = centres[~shapely.intersects(self.avoid, shapely.box(*bounds.T))]
+        return centres
 
 
 def draw_sequences(rules: PatchRules, middle: Floats, name: str, row: int, col: int) -> Ints:

@@ -13,12 +13,13 @@ from mdss.parallel import map_in_threads, progress
 from mdss.sampling.grid import Grid
 from mdss.sampling.mapped import writing_array
 from mdss.settings.sampling import STEPS_PER_PATCH
+from mdss.slides.colours import whiten_unscanned
 from mdss.slides.slide import Slide
 
 # Scanners render glass at about 235 to 245, for which the paper's white level is meant.
 USUAL_GLASS = 235.0
-# Large reads decode fewer of the file's tiles twice; small ones take in less glass.
-READ_BLOCKS = 10
+# Blocks in one read. In a band this low, the slide's cache spares decoding any tile twice.
+WINDOW_ROWS, WINDOW_COLUMNS = 5, 20
 
 Window = tuple[slice, slice]
 
@@ -50,6 +51,7 @@ def write_raster(
         high, wide = stored[window].shape
         x, y = cols.start * grid.patch_px, rows.start * grid.patch_px
         rgb = slide.read(x, y, wide * size, high * size, grid.settings.patch_um / size)
+        whiten_unscanned(rgb)
         squares = tuple(slice(s.start * STEPS_PER_PATCH, s.stop * STEPS_PER_PATCH) for s in window)
         white[squares] = _count_white(np.ascontiguousarray(rgb), step, white_sum)
         return rgb.reshape(high, size, wide, size, 3).swapaxes(1, 2)[stored[window]]
@@ -86,15 +88,13 @@ def _blocks_of_tiles_with(cells: Cells, grid: Grid) -> Mask:
 
 
 def _windows(wanted: Mask) -> Iterator[Window]:
-    """Disjoint boxes of blocks that cover the wanted ones."""
-    for top in range(0, wanted.shape[0], READ_BLOCKS):
-        for left in range(0, wanted.shape[1], READ_BLOCKS):
-            rows, cols = wanted[top : top + READ_BLOCKS, left : left + READ_BLOCKS].nonzero()
-            if len(rows):
-                yield (
-                    slice(top + rows.min(), top + rows.max() + 1),
-                    slice(left + cols.min(), left + cols.max() + 1),
-                )
+    """Disjoint boxes of blocks that cover the wanted ones, sweeping the slide in low bands."""
+    for top in range(0, len(wanted), WINDOW_ROWS):
+        band = wanted[top : top + WINDOW_ROWS].any(axis=0)
+        runs = np.flatnonzero(np.diff(band, prepend=False, append=False)).reshape(-1, 2)
+        for start, stop in runs.tolist():
+            for left in range(start, stop, WINDOW_COLUMNS):
+                yield slice(top, top + WINDOW_ROWS), slice(left, min(left + WINDOW_COLUMNS, stop))
 
 
 @kernel

@@ -94,7 +94,8 @@ class SampledSlide:
         return values.reshape(-1, self.sampling.sequence_length, len(names))
 
     def _by_sequence(self, by_tile: Floats) -> Floats:
-        return by_tile[np.ravel_multi_index(tuple(self.tiles.T), self.grid.shape)]
+        row, col = self.tiles.T
+        return by_tile.take(row * self.grid.shape[1] + col, axis=0)
 
 
 def read_columns(path: Path, names: Sequence[str] | None = None) -> Columns:

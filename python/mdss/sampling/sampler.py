@@ -8,6 +8,7 @@ import shapely
 
 from mdss.arrays import Ints
 from mdss.cells.table import Cells
+from mdss.errors import SlideError
 from mdss.sampling.counting import Content
 from mdss.sampling.features import FEATURE_NAMES, tile_features
 from mdss.sampling.grid import Grid
@@ -26,6 +27,9 @@ from mdss.sampling.sampled import (
 from mdss.sampling.tiles import NO_SEQUENCE, Tiles, mask_tiles
 from mdss.settings.sampling import STEPS_PER_PATCH, FeatureSettings, SamplingSettings
 from mdss.slides.slide import Slide
+
+# Some ten times as many as packed lymphocytes. Finding neighbours among more would take hours.
+MOST_CELLS_PER_UM2 = 0.5
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ def sample_slide(
     `glass` is the mean of R, G and B where the slide is empty.
     """
     grid = Grid(slide.width, slide.height, slide.mpp, sampling)
+    _require_distinct(cells, grid, name)
     shapely.prepare([region, avoid])
     blocks, white = write_raster(
         out / RASTER, slide, grid, cells, region, glass=glass, workers=workers
@@ -79,6 +84,17 @@ def update_features(folder: Path, out: Path, cells: Cells, features: FeatureSett
     """Write into `out` the tiles.parquet that `folder` would have under other feature settings."""
     sampled = SampledSlide(folder)
     _write_tiles(out / TILES, sampled.tile_table(), cells, sampled.grid, features)
+
+
+def _require_distinct(cells: Cells, grid: Grid, name: str) -> None:
+    row, col = grid.squares(cells.x, cells.y)
+    most = np.unique(row << 32 | col, return_counts=True)[1].max(initial=0)
+    step_um = grid.step_px * grid.mpp
+    if most > MOST_CELLS_PER_UM2 * step_um**2:
+        raise SlideError(
+            f"{name}: {most} cells lie within one square of {step_um:g} um; "
+            "check that their coordinates are in pixels, and that none is listed many times"
+        )
 
 
 def _draw_all(tiles: Tiles, rules: PatchRules, name: str) -> tuple[Ints, Ints]:

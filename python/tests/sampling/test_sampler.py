@@ -12,6 +12,7 @@ from scipy import stats
 
 from mdss.cells.classes import OTHER, TUMOR, UNCLASSIFIED
 from mdss.cells.table import Cells, concatenate
+from mdss.errors import SlideError
 from mdss.sampling.features import FEATURE_NAMES
 from mdss.sampling.sampled import SAMPLING_FILES, SampledSlide
 from mdss.sampling.sampler import sample_slide
@@ -141,6 +142,14 @@ def test_dark_glass_is_still_white(tmp_path):
     assert slide.tile_table()["white_share"].tolist() == [0, 0.8]
 
 
+def test_unscanned_black_is_glass(tmp_path):
+    region = shapely.box(0, 0, 1000, 500)
+    rgb = painted(shapely.box(0, 0, 600, 500), 1000, 500, glass=0)
+    slide, _ = sample(tmp_path, rgb, scattered_cells(region), region)
+    assert slide.tile_table()["white_share"] == pytest.approx([0, 0.8], abs=0.01)
+    assert slide.patches(range(len(slide))).min() > 0
+
+
 def test_centres_are_gaussian_around_the_tile_with_a_sigma_of_three_patches(tmp_path):
     region = shapely.box(0, 0, 2500, 2500)
     cells = scattered_cells(region, per_mm2=2500, other=0)
@@ -268,6 +277,12 @@ def test_without_sequences_the_summary_says_why(tmp_path, region, cells, cause):
     assert len(slide) == summary.sequences == summary.kept == 0
     assert (slide.centres.shape, slide.features.shape) == ((0, 20, 2), (0, 7))
     assert slide.patches([]).shape == (0, 20, 100, 100, 3)
+
+
+def test_a_heap_of_cells_is_refused_at_once(tmp_path):
+    heap = Cells(np.full(100_000, 7.0), np.full(100_000, 7.0), np.zeros(100_000, np.int8))
+    with pytest.raises(SlideError, match="heap: 100000 cells lie within one square"):
+        sample(tmp_path, painted(ONE_TILE, 500, 500), heap, ONE_TILE, name="heap")
 
 
 def test_glass_is_not_stored(tmp_path):
