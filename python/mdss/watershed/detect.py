@@ -15,9 +15,10 @@ from mdss.parallel import map_in_threads, progress
 from mdss.settings.detection import DetectionSettings
 from mdss.slides.masks import region_to_mask
 from mdss.slides.slide import Slide
-from mdss.watershed.images import Labels
+from mdss.watershed.expansion import expand_nuclei
+from mdss.watershed.images import blank
 from mdss.watershed.intensities import measure_intensities
-from mdss.watershed.nuclei import expand_nuclei, label_nuclei
+from mdss.watershed.nuclei import find_nuclei
 from mdss.watershed.outlining import outline_objects
 from mdss.watershed.overlaps import TileCells, resolve_overlaps
 from mdss.watershed.stains import Stains
@@ -52,28 +53,32 @@ def detect_in_tile(slide: Slide, tile: Tile, settings: DetectionSettings) -> Cel
     inside = None
     if tile.region is not None:
         inside = np.pad(region_to_mask(tile.region, rgb.shape[:2], downsample, origin), 1)
-    nuclei, count = label_nuclei(stains.detection_image(rgb), inside, stains, settings, mpp)
+    image = stains.detection_image(rgb)
+    nuclei = find_nuclei(image, inside, stains, settings, mpp)
+    count = nuclei.count
+    labels = blank(image, np.int32)
+    nuclei.paint(labels, np.arange(1, count + 1, dtype=np.int32))
     if not count:
         return concatenate([])
     measured: dict[str, Floats] = {}
 
-    def outline(part: str, labels: Labels) -> Outlines:
+    def outline(part: str, parts) -> Outlines:
         rings, shapes = outline_objects(
-            labels, count, smooth=settings.smooth_boundaries, downsample=downsample, mpp=mpp
+            labels, parts, smooth=settings.smooth_boundaries, downsample=downsample, mpp=mpp
         )
         measured.update({f"{part}: {name}": values for name, values in shapes.items()})
         return valid_outlines(Outlines(rings.points * downsample + origin, rings.offsets))
 
-    nuclear_outlines = outline("Nucleus", nuclei)
+    nuclear_outlines = outline("Nucleus", [nuclei])
     areas, centroids = areas_and_centroids(nuclear_outlines)
-    cells, boundaries, names, drawn = nuclei, None, NUCLEUS_MEASUREMENTS, areas > 0
+    cells, boundaries, names, drawn = None, None, NUCLEUS_MEASUREMENTS, areas > 0
     if settings.cell_expansion_um:
-        cells, names = expand_nuclei(nuclei, settings.cell_expansion_um / mpp), MEASUREMENTS
-        boundaries = outline("Cell", cells)
+        cells, names = expand_nuclei(labels, count, settings.cell_expansion_um / mpp), MEASUREMENTS
+        boundaries = outline("Cell", [nuclei, cells])
         cell_areas = areas_and_centroids(boundaries)[0]
         drawn &= cell_areas > 0
         measured["Nucleus/Cell area ratio"] = np.minimum(1, areas / np.where(drawn, cell_areas, 1))
-    measured |= measure_intensities(rgb, nuclei, cells, count, stains)
+    measured |= measure_intensities(rgb, nuclei, cells, stains)
     columns = {name: measured[name].astype(np.float32) for name in names}
     x, y = centroids.T.copy()
     found = Cells(

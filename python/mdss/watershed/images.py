@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 Levels = NDArray[np.uint16]  # optical density in whole steps
+Bytes = NDArray[np.uint8]
 Labels = NDArray[np.int32]  # 0 is no object
 Pixels = NDArray[np.uint32]  # indices into a flat image; unsigned, which spares numba a sign test
 
 TOP_LEVEL = 65535
+ONE = np.uint64(1)  # a plain 1 would make an unsigned sum signed
 
 
 def blank(like: NDArray[Any], dtype: type) -> NDArray[Any]:

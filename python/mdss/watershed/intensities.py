@@ -5,7 +5,8 @@ import numpy as np
 from mdss.arrays import Floats, Ints, Rgb
 from mdss.cells.measurements import CELL_STATISTICS, NUCLEUS_STATISTICS, STAINS
 from mdss.jit import kernel
-from mdss.watershed.images import Labels
+from mdss.watershed.images import Pixels
+from mdss.watershed.runs import Runs
 from mdss.watershed.stains import Stains
 
 # What is added up for each compartment and stain.
@@ -13,22 +14,25 @@ COUNT, SUM, SQUARES, MAX, MIN = range(5)
 
 
 def measure_intensities(
-    rgb: Rgb, nuclei: Labels, cells: Labels, count: int, stains: Stains
+    rgb: Rgb, nuclei: Runs, cytoplasm: Runs | None, stains: Stains
 ) -> dict[str, Floats]:
-    totals = np.zeros((count, 2, len(STAINS), 5))
+    inner = _totals(rgb, nuclei, stains)
+    measured = _statistics("Nucleus", inner, NUCLEUS_STATISTICS)
+    if cytoplasm is not None:
+        outer = _totals(rgb, cytoplasm, stains)
+        whole = inner + outer
+        whole[MAX], whole[MIN] = np.fmax(inner[MAX], outer[MAX]), np.fmin(inner[MIN], outer[MIN])
+        measured |= _statistics("Cell", whole, CELL_STATISTICS)
+        measured |= _statistics("Cytoplasm", outer, CELL_STATISTICS)
+    return measured
+
+
+def _totals(rgb: Rgb, runs: Runs, stains: Stains) -> Floats:
+    """By kind of total, stain and object."""
+    totals = np.zeros((runs.count, len(STAINS), 5))
     totals[..., MAX], totals[..., MIN] = -np.inf, np.inf
-    _add_up(rgb, nuclei, cells, stains.hematoxylin, stains.eosin, totals)
-    cytoplasm, nucleus = totals.transpose(1, 3, 2, 0)
-    cell = cytoplasm + nucleus
-    cell[MAX], cell[MIN] = (
-        np.fmax(cytoplasm[MAX], nucleus[MAX]),
-        np.fmin(cytoplasm[MIN], nucleus[MIN]),
-    )
-    return (
-        _statistics("Nucleus", nucleus, NUCLEUS_STATISTICS)
-        | _statistics("Cell", cell, CELL_STATISTICS)
-        | _statistics("Cytoplasm", cytoplasm, CELL_STATISTICS)
-    )
+    _add_up(rgb, runs.starts, runs.stops, runs.owners, stains.hematoxylin, stains.eosin, totals)
+    return totals.T
 
 
 def _statistics(part: str, totals: Floats, names: tuple[str, ...]) -> dict[str, Floats]:
@@ -50,18 +54,49 @@ def _statistics(part: str, totals: Floats, names: tuple[str, ...]) -> dict[str, 
 
 
 @kernel
-def _add_up(rgb, nuclei, cells, hematoxylin, eosin, totals):
-    for y in range(rgb.shape[0]):
-        for x in range(rgb.shape[1]):
-            label = cells[y + 1, x + 1]
-            if label > 0:
-                part = int(nuclei[y + 1, x + 1] > 0)
-                r, g, b = rgb[y, x, 0], rgb[y, x, 1], rgb[y, x, 2]
-                for stain, terms in enumerate((hematoxylin, eosin)):
-                    v = terms[0, r] + terms[1, g] + terms[2, b]
-                    t = totals[label - 1, part, stain]
-                    t[0] += 1
-                    t[1] += v
-                    t[2] += v * v
-                    t[3] = max(t[3], v)
-                    t[4] = min(t[4], v)
+def _add_up(
+    rgb: Rgb,
+    starts: Pixels,
+    stops: Pixels,
+    owners: Ints,
+    hematoxylin: Floats,
+    eosin: Floats,
+    totals: Floats,
+) -> None:
+    colours, width = rgb.reshape(-1, 3), rgb.shape[1] + 2
+    y = 0
+    for run in range(len(starts)):
+        while starts[run] >= (y + 1) * width:
+            y += 1
+        first = starts[run] - width - 2 * y + 1  # the colours have no frame
+        length, owner = np.int64(stops[run] - starts[run]), np.uint64(owners[run])
+        h, e = _load(totals, owner, 0), _load(totals, owner, 1)
+        for pixel in range(np.uint64(first), np.uint64(first + length)):
+            red, green, blue = colours[pixel, 0], colours[pixel, 1], colours[pixel, 2]
+            h = _include(h, hematoxylin[0, red] + hematoxylin[1, green] + hematoxylin[2, blue])
+            e = _include(e, eosin[0, red] + eosin[1, green] + eosin[2, blue])
+        for stain, (total, squares, highest, lowest) in enumerate((h, e)):
+            totals[owner, stain, COUNT] += length
+            totals[owner, stain, SUM], totals[owner, stain, SQUARES] = total, squares
+            totals[owner, stain, MAX], totals[owner, stain, MIN] = highest, lowest
+
+
+@kernel
+def _load(totals, owner, stain):
+    return (
+        totals[owner, stain, SUM],
+        totals[owner, stain, SQUARES],
+        totals[owner, stain, MAX],
+        totals[owner, stain, MIN],
+    )
+
+
+@kernel
+def _include(so_far, value):
+    total, squares, highest, lowest = so_far
+    return (
+        total + value,
+        squares + value * value,
+        highest if highest > value else value,
+        lowest if lowest < value else value,
+    )

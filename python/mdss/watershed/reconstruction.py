@@ -1,52 +1,87 @@
-"""Greyscale reconstruction by dilation, 8-connected."""
+"""Greyscale reconstruction by dilation, 8-connected.
+
+Pixels are raised towards their neighbours until nothing changes. That visits a pixel about ten
+times, but with vector instructions and within the cache, which is far faster than any queue.
+"""
 
 import numpy as np
 
+from mdss.arrays import Mask
 from mdss.jit import kernel
-from mdss.watershed.images import TOP_LEVEL, Levels
+from mdss.watershed.images import Levels
+
+# Rows are raised in segments of this many pixels, and only where something nearby has changed.
+SEGMENT = 128
+# This many rows fit in the cache, so they are settled before the next ones.
+BAND = 64
+# Columns of zeros on either side, for the neighbours of a row's ends.
+MARGIN = 2
+
+
+def reconstruct(marker: Levels, ceiling: Levels) -> Levels:
+    """Spread the marker's values as far as they go without rising above the ceiling."""
+    width = marker.shape[1]
+    padding = (0, 0), (MARGIN, MARGIN + -width % SEGMENT)
+    image = np.pad(marker, padding)
+    _settle(image, np.pad(ceiling, padding))
+    return image[:, MARGIN : MARGIN + width]
 
 
 @kernel
-def reconstruct(marker: Levels, ceiling: Levels) -> None:
-    height, width = marker.shape
-    for y in range(1, height - 1):
-        row, above, top = marker[y], marker[y - 1], ceiling[y]
-        for x in range(width - 2):
-            row[x + 1] = min(top[x + 1], max(row[x + 1], above[x], above[x + 1], above[x + 2]))
-        v = row[0]
-        for x in range(width):
-            v = min(max(v, row[x]), top[x])
-            row[x] = v
-    for y in range(height - 2, 0, -1):
-        row, above, top = marker[y], marker[y + 1], ceiling[y]
-        for x in range(width - 2):
-            row[x + 1] = min(top[x + 1], max(row[x + 1], above[x], above[x + 1], above[x + 2]))
-        v = row[0]
-        for x in range(width - 1, -1, -1):
-            v = min(max(v, row[x]), top[x])
-            row[x] = v
-    m, c = marker.ravel(), ceiling.ravel()
-    heads = np.zeros(TOP_LEVEL + 1, np.int32)
-    pixel = np.empty(2 * len(m) + 1, np.int32)
-    after = np.empty(2 * len(m) + 1, np.int32)
-    n = 0
-    steps = (-width - 1, -width, -width + 1, -1, 1, width - 1, width, width + 1)
-    for p in range(width + 1, len(m) - width - 1):
-        go = False
-        for s in steps:
-            go |= m[p + s] < min(m[p], c[p + s])
-        if go:
-            n += 1
-            pixel[n], after[n], heads[m[p]] = p, heads[m[p]], n
-    for level in range(TOP_LEVEL, 0, -1):
-        while heads[level]:
-            p = pixel[heads[level]]
-            heads[level] = after[heads[level]]
-            if m[p] != level:
+def _settle(image: Levels, ceiling: Levels) -> None:
+    height, width = image.shape
+    stale = np.ones((height, width // SEGMENT + 2), np.bool_)
+    tops = np.arange(1, height - 1, BAND)
+    changed = True
+    while changed:
+        changed = False
+        for top in tops:
+            first, last = top, min(top + BAND, height - 1) - 1
+            while _sweep(image, ceiling, stale, first, last):
+                first, last, changed = last, first, True
+        tops = tops[::-1].copy()
+
+
+@kernel
+def _sweep(image: Levels, ceiling: Levels, stale: Mask, first: int, last: int) -> bool:
+    """Raise the stale segments from the first row to the last. Tells whether any pixel rose."""
+    pixels, limits, width = image.ravel(), ceiling.ravel(), np.uint64(image.shape[1])
+    raised = np.empty(SEGMENT, np.uint16)
+    step, changed = 1 if last > first else -1, False
+    for y in range(first, last + step, step):
+        for segment in range(1, stale.shape[1] - 1):
+            if not stale[y, segment]:
                 continue
-            for s in steps:
-                v = min(level, c[p + s])
-                if m[p + s] < v:
-                    m[p + s] = v
-                    n += 1
-                    pixel[n], after[n], heads[v] = p + s, heads[v], n
+            stale[y, segment] = False
+            start = np.uint64(y * image.shape[1] + MARGIN + (segment - 1) * SEGMENT)
+            rise = np.uint16(0)
+            for i in range(np.uint64(SEGMENT)):
+                raised[i] = _highest_reaching(pixels, limits, start + i, width)
+                rise = max(rise, np.uint16(raised[i] - pixels[start + i]))
+            if not rise:
+                continue
+            changed = True
+            left, right = (
+                raised[0] > pixels[start],
+                raised[-1] > pixels[start + np.uint64(SEGMENT - 1)],
+            )
+            for row in range(y - 1, y + 2):
+                stale[row, segment - 1] |= left
+                stale[row, segment] = True
+                stale[row, segment + 1] |= right
+            for i in range(np.uint64(SEGMENT)):
+                pixels[start + i] = raised[i]
+    return changed
+
+
+@kernel
+def _highest_reaching(pixels: Levels, limits: Levels, at: np.uint64, width: np.uint64) -> int:
+    """A sweep carries values far up or down but not sideways, so this looks two columns each way."""
+    one, two = np.uint64(1), np.uint64(2)
+
+    def column(x: np.uint64) -> int:
+        return max(pixels[x - width], pixels[x], pixels[x + width])
+
+    left = max(column(at - one), min(column(at - two), limits[at - one]))
+    right = max(column(at + one), min(column(at + two), limits[at + one]))
+    return min(max(left, column(at), right), limits[at])

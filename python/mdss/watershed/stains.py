@@ -37,8 +37,8 @@ class Stains:
         terms = hematoxylin if settings.image == "hematoxylin" else density
         least = terms.min(axis=1, keepdims=True)
         step = float(np.ptp(terms, axis=1).sum() / (TOP_LEVEL - 1)) or 1.0
-        tables = np.array([hematoxylin, eosin, (terms - least) / step], np.float32)
-        return cls(tables[0], tables[1], tables[2], float(least.sum()), step)
+        levels = ((terms - least) / step).astype(np.float32)
+        return cls(hematoxylin, eosin, levels, float(least.sum()), step)
 
     def level(self, density: float) -> float:
         return (density - self.lowest) / self.step

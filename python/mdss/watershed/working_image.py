@@ -49,16 +49,28 @@ def _span(positions: Ints) -> tuple[int, int]:
 @kernel
 def _sample_bilinear(block: Rgb, rows: Ints, columns: Ints, out: Rgb) -> None:
     lines = block.reshape(len(block), -1)
-    between = np.empty(lines.shape[1], np.uint16)
+    between, blended = np.empty(lines.shape[1], np.uint16), np.empty(lines.shape[1] - 3, np.uint8)
     firsts, weights = (columns // SUBPIXELS * 3).astype(np.uint32), columns % SUBPIXELS
+    # At a whole downsample all samples lie alike between their pixels, and a row is blended at once.
+    alike = (weights == weights[0]).all()
     for y in range(len(rows)):
         above, below = lines[rows[y] // SUBPIXELS], lines[rows[y] // SUBPIXELS + 1]
-        down = rows[y] % SUBPIXELS
+        down, across, line = rows[y] % SUBPIXELS, weights[0], out[y].ravel()
         for i in range(len(between)):
             between[i] = above[i] * (SUBPIXELS - down) + below[i] * down
-        line = out[y]
-        for x in range(len(columns)):
-            for channel in range(3):
-                i = firsts[x] + channel
-                total = between[i] * (SUBPIXELS - weights[x]) + between[i + 3] * weights[x]
-                line[x, channel] = (total + SUBPIXELS**2 // 2) // SUBPIXELS**2
+        if alike:
+            for i in range(len(blended)):
+                blended[i] = _blend(between[i], between[i + 3], across)
+            for x in range(len(firsts)):
+                for channel in range(3):
+                    line[3 * x + channel] = blended[firsts[x] + channel]
+        else:
+            for x in range(len(firsts)):
+                for channel in range(3):
+                    i = firsts[x] + channel
+                    line[3 * x + channel] = _blend(between[i], between[i + 3], weights[x])
+
+
+@kernel
+def _blend(left: int, right: int, across: int) -> int:
+    return np.uint32(left * (SUBPIXELS - across) + right * across + SUBPIXELS**2 // 2) >> 16
