@@ -115,7 +115,7 @@ int shapeCode(PathObject object) {
     if (!object.isAnnotation())
         return ANY_SHAPE
     def roi = object.getROI()
-    return 0x8000 | [roi.area, roi.boundsX, roi.boundsY].collect { Math.round(it) }.hashCode() & 0x7fff
+    return 0x8000 | [roi.getArea(), roi.boundsX, roi.boundsY].collect { Math.round(it) }.hashCode() & 0x7fff
 }
 
 return this

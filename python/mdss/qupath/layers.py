@@ -59,11 +59,9 @@ def _write_cells(path: Path, out: Path, canvas: Canvas) -> None:
 
 
 def _write_proposal(path: Path, out: Path, canvas: Canvas) -> None:
-    """A confirmed region is drawn, but is no layer: it is the pathologist's own annotation."""
-    regions = read_annotations(path, ClassSettings())
-    if regions.proposed:
-        write_regions(out / names.TUMOR_REGION_LAYER, {PROPOSED_TUMOR_REGION: regions.proposed})
-    if region := regions.tumor or regions.proposed:
+    """A confirmed region is no layer: it is the pathologist's own annotation."""
+    if region := read_annotations(path, ClassSettings()).proposed:
+        write_regions(out / names.TUMOR_REGION_LAYER, {PROPOSED_TUMOR_REGION: region})
         canvas.tumor_region(region)
 
 

@@ -130,9 +130,7 @@ def checked_stamp(data: Path) -> str:
     else:
         whole = not data.with_name(f"{data.name}.bkp").exists()
     if not whole:
-        raise MdssError(
-            f"{data} is being saved or is damaged; open the image in QuPath and save it"
-        )
+        raise MdssError(f"{data} is being saved or is damaged; open and save it in QuPath")
     return stamp
 
 

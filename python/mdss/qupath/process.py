@@ -11,6 +11,8 @@ from mdss.errors import MdssError
 # Under the plain C locale, Java cannot open a file that has an accent in its name.
 UTF8_LOCALE = {"LC_ALL": "C.UTF-8"}
 LOGGED_ERROR = re.compile(r"\[ERROR\] \S+ - (.+)|(java\.lang\.OutOfMemoryError.*)")
+SCRIPT_THREW = "[ERROR] qupath.ScriptCommand"
+SCRIPT_LINE = re.compile(r" in \S+\.groovy at line number .*")
 MAX_QUOTED_CHARACTERS = 300
 
 
@@ -52,11 +54,13 @@ def run_java(
         finally:
             process.kill()
     if status != 0:
-        raise QuPathFailure(f"QuPath failed: {logged_error(log) or f'exit status {status}'}")
+        last_words = log.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
+        cause = logged_error(log, after=SCRIPT_THREW) or f"exit status {status}. {last_words}"
+        raise QuPathFailure(f"QuPath failed: {cause[:MAX_QUOTED_CHARACTERS]}")
 
 
-def logged_error(log: Path, *, after: str = "") -> str | None:
-    """The first error in QuPath's log, which is the cause of any later ones."""
+def logged_error(log: Path, *, after: str) -> str | None:
+    """The first error in QuPath's log from these words on, or in all of it if it lacks them."""
     text = log.read_text(encoding="utf-8", errors="replace")
     found = LOGGED_ERROR.search(text, max(text.find(after), 0))
-    return (found[1] or found[2]).strip()[:MAX_QUOTED_CHARACTERS] if found else None
+    return SCRIPT_LINE.sub("", found[1] or found[2]).strip() if found else None

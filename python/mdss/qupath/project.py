@@ -94,6 +94,12 @@ def update_project(
 
     Only mdss's own objects are replaced. The folder `corrections` is brought up to date too.
     """
+    if not qpproj.exists() and any(qpproj.parent.glob("*")):
+        # A new project there would take the old one's data files for those of other slides.
+        raise MdssError(
+            f"{qpproj}: is missing, but its folder is not empty; restore it from "
+            f"{qpproj.name}.backup, or move the folder away"
+        )
     search = [*search, *dict.fromkeys(overlay.slide.parent for overlay in overlays)]
     session = _Session(qupath, qpproj, corrections, settings, search)
     entries = session.entries()

@@ -1,0 +1,91 @@
+import json
+import shutil
+
+import pytest
+
+from mdss.errors import MdssError
+from mdss.qupath.project import corrections_are_current
+from mdss.qupath.project_file import project_slides
+from mdss.qupath.stamps import record_stamps
+from mdss.qupath.tasks import data_stamp
+
+
+def touch(path, text=""):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def write_project(qpproj, *builders):
+    images = [{"serverBuilder": b, "entryID": n} for n, b in enumerate(builders, 1)]
+    return touch(qpproj, json.dumps({"version": "0.7.0", "uri": qpproj.as_uri(), "images": images}))
+
+
+def reading(path, *args):
+    return {"builderType": "uri", "uri": path.as_uri(), "args": args}
+
+
+def test_a_users_project_from_windows_lists_its_slides(data, tmp_path):
+    qpproj = data / "qupath/from_users/v0.3.2_tcga_coad.qpproj"
+    names = [image["imageName"] for image in json.loads(qpproj.read_text("utf-8"))["images"]]
+    here = touch(tmp_path / "a case" / names[0])
+
+    slides = project_slides(qpproj, [tmp_path])
+    assert [slide.path.name for slide in slides] == names
+    assert [slide.path for slide in slides if slide.moved] == [here]
+    assert (slides[0].mpp, slides[0].size) == (0.252, (176501, 85037))
+
+
+def test_slides_that_moved_with_the_project_are_found(tmp_path):
+    name = "scans/é 100% [a], 'b'+#.svs"
+    write_project(tmp_path / "old/qupath/project.qpproj", reading(touch(tmp_path / "old" / name)))
+    assert not project_slides(tmp_path / "old/qupath/project.qpproj")[0].moved
+    shutil.move(tmp_path / "old", tmp_path / "new")
+    assert project_slides(tmp_path / "new/qupath/project.qpproj")[0].path == tmp_path / "new" / name
+
+
+def test_a_name_that_two_files_have_is_not_guessed(tmp_path):
+    qpproj = write_project(tmp_path / "qupath/project.qpproj", reading(tmp_path / "gone/1.svs"))
+    for patient in "ab":
+        touch(tmp_path / "slides" / patient / "1.svs")
+    assert not project_slides(qpproj, [tmp_path / "slides"])[0].path.exists()
+
+
+def test_the_frame_of_each_image_is_read(tmp_path):
+    slide = touch(tmp_path / "a.scn")
+    rotated = {"builderType": "rotated", "builder": reading(slide)}
+    builders = reading(slide, "--series", "2"), reading(slide, "--no-crop"), rotated
+    slides = project_slides(write_project(tmp_path / "project.qpproj", *builders))
+    assert [(each.series, each.uncropped, each.transformed) for each in slides] == [
+        (2, False, False),
+        (None, True, False),
+        (None, False, True),
+    ]
+    assert {each.path for each in slides} == {slide}
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"images": [{"path": "a.svs"}]}'])
+def test_what_is_not_a_project_is_refused(tmp_path, text):
+    with pytest.raises(MdssError, match=r"a\.qpproj: is not a project of QuPath"):
+        project_slides(touch(tmp_path / "a.qpproj", text))
+
+
+def test_corrections_are_stale_exactly_after_a_save_or_a_loss(tmp_path):
+    qpproj = write_project(tmp_path / "q/project.qpproj", reading(touch(tmp_path / "a.svs")))
+    out, (slide,) = tmp_path / "corrections", project_slides(qpproj)
+
+    def export():
+        touch(out / "a.geojson")
+        record_stamps([slide], {"1": data_stamp(slide.data)}, out)
+        assert corrections_are_current(qpproj, out)
+
+    assert corrections_are_current(qpproj, out)
+    for change in (
+        lambda: touch(slide.data, "saved"),
+        lambda: touch(slide.data, "saved again"),
+        (out / "a.geojson").unlink,
+        lambda: touch(out / ".exported.json", "{"),
+    ):
+        change()
+        assert not corrections_are_current(qpproj, out)
+        export()
