@@ -25,6 +25,7 @@ from mdss.settings.training import TrainingSettings
 # The weights that are judged and kept are a running average, which steadies the votes.
 AVERAGING_RATE = 0.05
 WEIGHT_DECAY = 0.01
+LEAST_IMPROVEMENT = 0.02  # in the stopping loss, where guessing scores 0.69
 ENCODING_BATCH = 4  # sequences; the maps of larger batches fall out of the processor's cache
 
 
@@ -40,7 +41,7 @@ def seeded(*keys: int) -> Iterator[np.random.Generator]:
 def encode(
     encoder: Encoder, draw: Draw, random: np.random.Generator | None = None, jitter: float = 0.0
 ) -> tuple[Tensor, Tensor]:
-    """The RNN's and the CNN's output for every sequence of a draw."""
+    """The RNN's output and the texture of every sequence of a draw."""
     frozen = encoder.frozen(fast_dtype())
     parts = [frozen(batch) for _, batch in draw.inputs(ENCODING_BATCH, random, jitter)]
     return torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts])
@@ -99,8 +100,9 @@ class Trainer:
 
     @property
     def out_of_patience(self) -> bool:
-        since_best = int(np.argmin(self.losses[::-1])) if self.losses else 0
-        return since_best >= self.settings.patience_epochs
+        patience = self.settings.patience_epochs
+        earlier, recent = self.losses[:-patience], self.losses[-patience:]
+        return bool(earlier) and min(recent) > min(earlier) - LEAST_IMPROVEMENT
 
     @property
     def _networks(self) -> dict[str, Network]:

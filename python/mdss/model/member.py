@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from mdss.model.dense import Scaling
-from mdss.model.network import CNN_WIDTH, Dense, Encoder, recurrence_probability
+from mdss.model.network import TEXTURE_WIDTH, Dense, Encoder, recurrence_probability
 from mdss.sampling.features import FEATURE_NAMES
 
 FEATURES = len(FEATURE_NAMES)
@@ -12,7 +12,7 @@ FEATURES = len(FEATURE_NAMES)
 
 class Member(nn.Module):
     seen: Tensor  # (variants, 1, features): 1 where a variant of the dense layers sees a feature
-    centre: Tensor  # of the CNN's outputs on training tissue
+    centre: Tensor  # the mean texture of the training tissue
     whitening: Tensor  # scaled so that tissue further than 1 from the centre is unfamiliar
 
     def __init__(self, regional_features: bool) -> None:
@@ -21,8 +21,8 @@ class Member(nn.Module):
         with_and_without = torch.cat([torch.ones(1, FEATURES), 1 - torch.eye(FEATURES)])
         seen = with_and_without if regional_features else torch.zeros(1, FEATURES)
         self.register_buffer("seen", seen[:, None], persistent=False)
-        self.register_buffer("centre", torch.zeros(CNN_WIDTH))
-        self.register_buffer("whitening", torch.eye(CNN_WIDTH))
+        self.register_buffer("centre", torch.zeros(TEXTURE_WIDTH))
+        self.register_buffer("whitening", torch.eye(TEXTURE_WIDTH))
         self.encoder = Encoder()
         self.scaling = Scaling(torch.zeros(1, 1, FEATURES), torch.ones(1, 1, FEATURES))
         self.dense = Dense(FEATURES, len(seen))
@@ -36,5 +36,5 @@ class Member(nn.Module):
     def features_only(self, features: Tensor) -> Tensor:
         return torch.sigmoid(self.logistic(self.scaling(features))).flatten()
 
-    def distances(self, appearance: Tensor) -> Tensor:
-        return ((appearance - self.centre) @ self.whitening).square().sum(1).sqrt()
+    def distances(self, texture: Tensor) -> Tensor:
+        return ((texture - self.centre) @ self.whitening).square().sum(1).sqrt()

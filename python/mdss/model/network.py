@@ -1,6 +1,7 @@
 """The CNN-RNN: five convolutions a patch, an LSTM over the sequence, and two dense layers."""
 
 from copy import deepcopy
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,8 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 # Channels, kernel size, stride and padding. A patch shrinks from 100 px to 25, 12, 10, 5 and 5,
 # with no pixel left over at any edge.
 CONVOLUTIONS = ((32, 4, 4, 0), (64, 3, 2, 0), (64, 3, 1, 0), (64, 2, 2, 0), (64, 3, 1, 1))
-CNN_WIDTH = CONVOLUTIONS[-1][0]
+TEXTURE_WIDTH = CONVOLUTIONS[0][0]
+TEXTURE_STEP = 3  # a ninth of the places is plenty for a mean
 RNN_WIDTH = 32
 DENSE_WIDTH = 32
 ORIENTATIONS = 8  # four quarter turns, each also mirrored
@@ -21,49 +23,62 @@ def turned(image: Tensor, orientation: int) -> Tensor:
     return image.flip(-1) if orientation >= 4 else image
 
 
+class Layer(nn.Module):
+    """A convolution, batch normalisation and ReLU, in the precision of the input."""
+
+    def __init__(self, channels: int, width: int, size: int, stride: int, padding: int) -> None:
+        super().__init__()
+        self.convolution = nn.Conv2d(channels, width, size, stride, padding, bias=False)
+        self.normalisation: nn.BatchNorm2d | None = nn.BatchNorm2d(width)
+
+    def forward(self, maps: Tensor, orientation: int) -> Tensor:
+        """Turning the kernels acts as turning every patch the other way, at almost no cost."""
+        layer = self.convolution
+        weight = turned(layer.weight, orientation) if orientation else layer.weight
+        maps = torch.conv2d(maps, weight.to(maps.dtype), layer.bias, layer.stride, layer.padding)
+        if self.normalisation:
+            maps = self.normalisation(maps)
+        return maps.relu_()
+
+    def freeze(self, dtype: torch.dtype) -> None:
+        """Fold the normalisation into the convolution."""
+        assert self.normalisation
+        self.convolution = fuse_conv_bn_eval(self.convolution, self.normalisation).to(dtype)
+        weight = self.convolution.weight
+        weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+        self.normalisation = None
+
+
 class Encoder(nn.Module):
-    """Turns sequences of patches into one vector each."""
+    """Turns sequences of patches into one vector each. The RNN always runs in float32."""
 
     def __init__(self, dropout: float = 0.0) -> None:
         super().__init__()
-        channels = 3
-        self.cnn = nn.Sequential()
-        for width, size, stride, padding in CONVOLUTIONS:
-            self.cnn.append(nn.Conv2d(channels, width, size, stride, padding, bias=False))
-            self.cnn.append(nn.BatchNorm2d(width))
-            self.cnn.append(nn.ReLU(inplace=True))
-            channels = width
+        channels = [3, *(width for width, *_ in CONVOLUTIONS)]
+        self.cnn = nn.ModuleList(Layer(channels[i], *shape) for i, shape in enumerate(CONVOLUTIONS))
         self.dropout = nn.Dropout(dropout)
-        self.rnn = nn.LSTM(CNN_WIDTH, RNN_WIDTH, batch_first=True)
+        self.rnn = nn.LSTM(channels[-1], RNN_WIDTH, batch_first=True)
 
     def forward(self, sequences: Tensor, orientation: int = 0) -> tuple[Tensor, Tensor]:
-        """The RNN's output and the CNN's, each averaged over the sequence.
+        """The RNN's output, averaged over its steps, and each sequence's texture.
 
-        The CNN runs in the precision of its input, the RNN in float32. Turning the kernels gives
-        the same result as turning every patch the other way, at almost no cost.
+        The texture is the mean response of the first layer. Later layers keep only what tells the
+        classes apart, so they show less of how strange a tissue is.
         """
-        maps = sequences.flatten(0, 1)
-        for layer in self.cnn:
-            if isinstance(layer, nn.Conv2d):
-                weight = turned(layer.weight, orientation) if orientation else layer.weight
-                weight = weight.to(maps.dtype)
-                maps = functional.conv2d(maps, weight, layer.bias, layer.stride, layer.padding)
-            else:
-                maps = layer(maps)
-        patches = maps.float().mean((2, 3)).unflatten(0, sequences.shape[:2])
-        steps, _ = self.rnn(self.dropout(patches))
-        return steps.mean(1), patches.mean(1)
+        first, *others = self.cnn
+        maps = first(sequences.flatten(0, 1), orientation)
+        texture = maps.detach()[..., ::TEXTURE_STEP, ::TEXTURE_STEP].float().mean((2, 3))
+        for layer in others:
+            maps = layer(maps, orientation)
+        by_sequence = sequences.shape[:2]
+        steps, _ = self.rnn(self.dropout(maps.float().mean((2, 3)).unflatten(0, by_sequence)))
+        return steps.mean(1), texture.unflatten(0, by_sequence).mean(1)
 
     def frozen(self, dtype: torch.dtype) -> "Encoder":
-        """A copy for prediction, with each normalisation folded into its convolution."""
+        """A faster copy that can only predict."""
         copy = deepcopy(self).eval()
-        layers = list(copy.cnn)
-        copy.cnn = nn.Sequential()
-        for convolution, normalisation, relu in zip(*[iter(layers)] * 3, strict=True):
-            assert isinstance(convolution, nn.Conv2d) and isinstance(normalisation, nn.BatchNorm2d)
-            folded = fuse_conv_bn_eval(convolution, normalisation).to(dtype)
-            folded.weight.data = folded.weight.data.contiguous(memory_format=torch.channels_last)
-            copy.cnn.append(folded).append(relu)
+        for layer in copy.cnn:
+            cast(Layer, layer).freeze(dtype)
         return copy.requires_grad_(False)
 
 

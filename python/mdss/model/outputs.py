@@ -16,7 +16,7 @@ from mdss.model.network import Dense, Encoder
 from mdss.settings.training import TrainingSettings
 
 # Tissue is unfamiliar when it lies this many times as far out as nearly all training tissue.
-UNFAMILIAR_FACTOR = 3.0
+UNFAMILIAR_FACTOR = 2.0
 NEARLY_ALL = 0.95
 SHRINKAGE = 0.05  # of the covariance towards a sphere, so that idle channels count for little
 
@@ -29,7 +29,7 @@ class FoldOutputs:
     encoder: Encoder
     draw: Draw
     rnn: Tensor
-    cnn: Tensor
+    texture: Tensor
 
     def rows(self, patients: list[int]) -> Ints:
         return np.flatnonzero(np.isin(self.draw.patient, patients))
@@ -75,9 +75,9 @@ class FoldOutputs:
 
     def _fit_distance(self, member: Member) -> None:
         """A Mahalanobis distance. It is learnt on restained tissue, so stain counts for little."""
-        known = self.cnn[self.rows(self.fold.fit)].double()
+        known = self.texture[self.rows(self.fold.fit)].double()
         variances, axes = torch.linalg.eigh(known.T.cov())
         variances = variances.lerp(variances.mean().clamp(min=1e-6), SHRINKAGE)
         member.centre, member.whitening = known.mean(0).float(), (axes / variances.sqrt()).float()
-        distances = member.distances(self.cnn)
+        distances = member.distances(self.texture)
         member.whitening /= UNFAMILIAR_FACTOR * distances.quantile(NEARLY_ALL).clamp(min=1)

@@ -11,7 +11,7 @@ from mdss.errors import MdssError
 from mdss.files import require_format, write_json
 
 FORMAT = 1
-VOTE_THRESHOLD = 0.5  # a sequence votes recurrent when its probability is above this
+VOTE_THRESHOLD = 0.5  # a network votes recurrent when its probability is above this
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ class Prediction:
     high: float | None = None
     no_call: str | None = None
     warnings: list[str] = field(default_factory=list)
-    probabilities: dict[str, Floats] = field(default_factory=dict)  # by slide, one a sequence
+    # By slide, one value a sequence. The score is the mean of all the votes.
+    votes: dict[str, Floats] = field(default_factory=dict)  # share of the networks
+    probabilities: dict[str, Floats] = field(default_factory=dict)  # mean of the networks
     ablated: dict[str, float] = field(default_factory=dict)  # the score without each feature
     features_only: float | None = None  # mean probability by a logistic model of the features
     features: dict[str, float] = field(default_factory=dict)  # means over the sequences
@@ -35,8 +37,8 @@ class Prediction:
     distance: float | None = None  # from the training tissue; above 1 gives no call
 
     def save(self, path: Path) -> None:
-        lists = {name: values.tolist() for name, values in self.probabilities.items()}
-        write_json(path, {"format": FORMAT, **vars(self), "probabilities": lists})
+        stored = msgspec.to_builtins(self, enc_hook=np.ndarray.tolist)
+        write_json(path, {"format": FORMAT, **stored})
 
     @classmethod
     def load(cls, path: Path) -> "Prediction":
@@ -45,6 +47,6 @@ class Prediction:
         except (OSError, msgspec.DecodeError) as error:
             raise MdssError(f"{path}: cannot be read as a prediction ({error})") from error
         require_format(path, stored.pop("format", None), FORMAT)
-        lists = stored.pop("probabilities")
-        arrays = {name: np.array(values, np.float32) for name, values in lists.items()}
-        return cls(**stored, probabilities=arrays)
+        for name in ("votes", "probabilities"):
+            stored[name] = {slide: np.array(values) for slide, values in stored[name].items()}
+        return cls(**stored)

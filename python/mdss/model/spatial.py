@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mdss.arrays import Ints, Mask
+from mdss.arrays import Floats, Ints
 from mdss.sampling.sampled import SampledSlide
 
 CELLS_A_PATCH = 4  # along each side, in the grid on which the patches' area is counted
@@ -38,7 +38,7 @@ def spatial_blocks(slides: Sequence[SampledSlide]) -> Ints:
     return blocks
 
 
-def bootstrap_interval(votes: Mask, blocks: Ints) -> tuple[float, float]:
+def bootstrap_interval(votes: Floats, blocks: Ints) -> tuple[float, float]:
     """The 95% percentile interval of the vote share, from resampling whole blocks."""
     sizes, recurrent = np.bincount(blocks), np.bincount(blocks, votes)
     if len(sizes) == 1:

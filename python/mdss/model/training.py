@@ -106,8 +106,8 @@ class Training:
         restained = encode(encoder, draw.take(parts[0]), random, self.settings.stain_jitter)
         plain = encode(encoder, draw.take(parts[1]))
         order = np.argsort(np.concatenate(parts))
-        rnn, cnn = (torch.cat(pair)[order] for pair in zip(restained, plain, strict=True))
-        groups = {"encoder": encoder.state_dict(), "outputs": {"rnn": rnn, "cnn": cnn}}
+        rnn, texture = (torch.cat(pair)[order] for pair in zip(restained, plain, strict=True))
+        groups = {"encoder": encoder.state_dict(), "outputs": {"rnn": rnn, "texture": texture}}
         write_tensors(self._path(number, "done"), groups, {})
         checkpoint.unlink()
 
@@ -115,8 +115,8 @@ class Training:
         groups = read_tensors(self._path(number, "done"))
         encoder = Encoder().eval().requires_grad_(False).to(best_device())
         encoder.load_state_dict(groups["encoder"])
-        rnn, cnn = (groups["outputs"][name].to(best_device()) for name in ("rnn", "cnn"))
-        return FoldOutputs(self.folds[number], encoder, self._sample(), rnn, cnn)
+        rnn, texture = (groups["outputs"][name].to(best_device()) for name in ("rnn", "texture"))
+        return FoldOutputs(self.folds[number], encoder, self._sample(), rnn, texture)
 
     def _estimate(self, folds: list[Fold]) -> str:
         """Time a few batches on a throwaway network, and scale up to the folds that are left."""

@@ -1,4 +1,8 @@
-"""A patient's score: the share of the sequences, over all slides, that vote recurrent."""
+"""A patient's score: the share of the sequences, over all slides, that vote recurrent.
+
+Every network of the ensemble votes on every sequence. The score is thus the mean of the networks'
+shares, on the same scale as an out-of-fold score, which is one network's share.
+"""
 
 from collections.abc import Iterable
 
@@ -13,12 +17,14 @@ from mdss.model.device import fast_dtype, reuse_freed_memory
 from mdss.model.draws import as_tensor
 from mdss.model.fitting import ENCODING_BATCH
 from mdss.model.inputs import network_input
+from mdss.model.network import RNN_WIDTH
 from mdss.model.patients import Patient
 from mdss.model.prediction import VOTE_THRESHOLD, Prediction
 from mdss.model.saved import Model
 from mdss.model.spatial import ENOUGH_BLOCKS, bootstrap_interval, covered_mm2, spatial_blocks
 from mdss.parallel import progress
 from mdss.sampling.features import FEATURE_NAMES
+from mdss.sampling.sampled import SampledSlide
 
 # bfloat16 moves a probability by less than this, so only closer votes could be cast wrongly.
 CLOSE_VOTE = 0.01
@@ -38,12 +44,11 @@ def predict_patient(model: Model, patient: Patient) -> Prediction:
         return Prediction(no_call=reason, tissue_mm2=tissue)
 
     features = as_tensor(np.concatenate([slide.features for slide in slides]))
-    probabilities, distances = sequence_probabilities(model, patient, features)
-    votes = probabilities > VOTE_THRESHOLD
+    probabilities, distances = _ask_members(model, patient, features)
+    votes = (probabilities > VOTE_THRESHOLD).mean(0)
     score, *ablated = votes.mean(1).tolist()
     blocks = spatial_blocks(slides)
     low, high = bootstrap_interval(votes[0], blocks)
-    by_slide = np.split(probabilities[0], np.cumsum([len(slide) for slide in slides])[:-1])
     distance = float(np.median(distances))
     return Prediction(
         score=score,
@@ -51,7 +56,8 @@ def predict_patient(model: Model, patient: Patient) -> Prediction:
         high=high,
         no_call=_unfamiliar(distance),
         warnings=_warnings(model, features, distances, int(blocks.max()) + 1),
-        probabilities={slide.name: part for slide, part in zip(slides, by_slide, strict=True)},
+        votes=_by_slide(votes[0], slides),
+        probabilities=_by_slide(probabilities[:, 0].mean(0), slides),
         ablated=dict(zip(FEATURE_NAMES, ablated, strict=False)),
         features_only=float(_mean(m.features_only(features) for m in model.members).mean()),
         features=dict(zip(FEATURE_NAMES, features.mean(0).tolist(), strict=True)),
@@ -60,35 +66,40 @@ def predict_patient(model: Model, patient: Patient) -> Prediction:
     )
 
 
-def sequence_probabilities(
-    model: Model, patient: Patient, features: Tensor
-) -> tuple[Floats, Floats]:
-    """The ensemble's probabilities (variants, sequences), and each sequence's distance."""
+def _ask_members(model: Model, patient: Patient, features: Tensor) -> tuple[Floats, Floats]:
+    """The probabilities (members, variants, sequences), and each sequence's distance."""
     reuse_freed_memory()
-    probabilities, distances = _run(model, patient, features, range(len(features)), fast_dtype())
-    margins = np.abs(probabilities[0] - VOTE_THRESHOLD)
-    close = [int(i) for i in np.argsort(margins)[:MOST_RECOUNTS] if margins[i] < CLOSE_VOTE]
-    if close and fast_dtype() != torch.float32:
-        probabilities[:, close] = _run(model, patient, features, close, torch.float32)[0]
-    return probabilities, distances
+    count, members = len(features), model.members
+    outputs = features.new_empty(len(members), count, RNN_WIDTH)
+    distances = features.new_empty(len(members), count)
+    for start in progress(range(0, count, ENCODING_BATCH), "Voting"):
+        rows = slice(start, start + ENCODING_BATCH)
+        batch = network_input([patient.patches(i) for i in range(count)[rows]], fast_dtype())
+        for i, encoder in enumerate(model.encoders[fast_dtype()]):
+            outputs[i, rows], texture = encoder(batch)
+            distances[i, rows] = members[i].distances(texture)
+
+    def probabilities() -> Floats:
+        each = [member.probabilities(outputs[i], features) for i, member in enumerate(members)]
+        return torch.stack(each).cpu().numpy()
+
+    if fast_dtype() != torch.float32:
+        for i, sequence in _close_votes(probabilities()[:, 0]):
+            exact = network_input([patient.patches(sequence)], torch.float32)
+            outputs[i, sequence] = model.encoders[torch.float32][i](exact)[0][0]
+    return probabilities(), _mean(distances)
 
 
-@torch.inference_mode()
-def _run(
-    model: Model, patient: Patient, features: Tensor, which: range | list[int], dtype: torch.dtype
-) -> tuple[Floats, Floats]:
-    encoded: list[list[tuple[Tensor, Tensor]]] = [[] for _ in model.members]
-    for start in progress(range(0, len(which), ENCODING_BATCH), "Voting"):
-        patches = [patient.patches(i) for i in which[start : start + ENCODING_BATCH]]
-        batch = network_input(patches, dtype)
-        for encoder, parts in zip(model.encoders[dtype], encoded, strict=True):
-            parts.append(encoder(batch))
-    probabilities, distances = [], []
-    for member, parts in zip(model.members, encoded, strict=True):
-        outputs, appearance = map(torch.cat, zip(*parts, strict=True))
-        probabilities.append(member.probabilities(outputs, features[list(which)]))
-        distances.append(member.distances(appearance))
-    return _mean(probabilities), _mean(distances)
+def _close_votes(probabilities: Floats) -> list[tuple[int, int]]:
+    """The members and sequences of the votes that rounding may have turned."""
+    margins = np.abs(probabilities - VOTE_THRESHOLD)
+    closest = np.argsort(margins, axis=None)[:MOST_RECOUNTS]
+    return [divmod(int(i), margins.shape[1]) for i in closest if margins.flat[i] < CLOSE_VOTE]
+
+
+def _by_slide(values: Floats, slides: list[SampledSlide]) -> dict[str, Floats]:
+    parts = np.split(values, np.cumsum([len(slide) for slide in slides])[:-1])
+    return {slide.name: part for slide, part in zip(slides, parts, strict=True)}
 
 
 def _mean(of_members: Iterable[Tensor]) -> Floats:

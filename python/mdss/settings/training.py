@@ -14,7 +14,7 @@ class TrainingSettings(Section):
     folds: int = setting(5, "mdss", "Cross-validation folds, one network each", ge=2, le=20)
     max_epochs: int = setting(20, "mdss", "Most epochs that a fold trains for", ge=1, le=1000)
     patience_epochs: int = setting(
-        6, "mdss", "A fold stops after this many epochs without improvement", ge=1
+        5, "mdss", "A fold stops after this many epochs without improvement", ge=1
     )
     sequences_per_patient: int = setting(
         32, "mdss", "Most sequences that an epoch draws from one patient", ge=1, le=1000
