@@ -108,7 +108,7 @@ def read_cells(
 
 
 def read_cells_in(path: Path, box: Sequence[float]) -> Cells:
-    """The cells whose centroids lie in (left, top, right, bottom), less its far edges."""
+    """The nuclei, unmeasured, whose centroids lie in (left, top, right, bottom)."""
     left, top, right, bottom = box
     file, _ = open_stamped(path, FORMAT)
 
@@ -122,7 +122,7 @@ def read_cells_in(path: Path, box: Sequence[float]) -> Cells:
             cells.take(
                 (cells.x >= left) & (cells.x < right) & (cells.y >= top) & (cells.y < bottom)
             )
-            for cells in _read_groups(path, file, groups, file.schema_arrow.names)
+            for cells in _read_groups(path, file, groups, ("x", "y", "class", *NUCLEUS_COLUMNS))
         )
 
 

@@ -13,10 +13,13 @@ class ClassSettings(Section):
 
 class TumorRegionSettings(Section):
     min_cells_per_mm2: float = setting(
-        500.0, "mdss", "Least density of tumor cells in the proposed region", gt=0
+        300.0, "mdss", "Least density of tumor cells in the proposed region", ge=50, le=2000
     )
     min_thickness_um: float = setting(
-        200.0, "mdss", "Thinner bands of tumor cells are epidermis or appendages", ge=0, le=2000
+        300.0, "mdss", "Thinner bands of tumor cells are epidermis or appendages", ge=0, le=2000
+    )
+    epidermis_depth_um: float = setting(
+        150.0, "mdss", "How much of the surface is left out under epidermis", ge=0, le=1000
     )
     margin_um: float = setting(
         30.0, "mdss", "Stroma around the tumor cells that the region takes in", ge=0, le=1000

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -77,7 +78,8 @@ def test_a_box_reads_only_the_row_groups_it_meets(path, monkeypatch):
     convert = store._from_arrow
     monkeypatch.setattr(store, "_from_arrow", lambda batch: read.append(batch) or convert(batch))
     inside = (cells.x >= 500) & (cells.x < 4000) & (cells.y >= 1000) & (cells.y < 1500)
-    assert_same_cells(read_cells_in(path, (500, 1000, 4000, 1500)), cells.take(inside))
+    nuclei = replace(cells.take(inside), measurements={}, boundaries=None)
+    assert_same_cells(read_cells_in(path, (500, 1000, 4000, 1500)), nuclei)
     assert 1 <= len(read) <= 3
 
 
