@@ -29,4 +29,8 @@ def parse_classifier(content: bytes, path: Path, classes: ClassSettings) -> Clas
         raise MdssError(
             f"{path}: a classifier of QuPath 0.1, which no later version opens; train it again"
         )
+    if content[8:9] == b"{" and content[7] == 0:  # safetensors: a 64-bit length, then JSON
+        from mdss.cells.classifiers.network import parse_network  # which imports torch
+
+        return parse_network(content, path)
     return parse_qupath_classifier(content, path, classes)

@@ -1,0 +1,155 @@
+"""Training the cell network on crops whose stain, scale and direction vary."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.nn.functional import cross_entropy
+
+from mdss.arrays import Floats, Ints, Rgb
+from mdss.cells.classifiers.classifier import Origin
+from mdss.cells.classifiers.examples import Example, class_weights
+from mdss.cells.classifiers.network import (
+    DENSITY,
+    MAX_DENSITY,
+    export_network,
+    new_network,
+    run_network,
+    windows,
+)
+from mdss.jit import kernel
+from mdss.parallel import progress
+from mdss.settings.detection import DetectionSettings
+
+CROP_PX, CROPS_A_STEP = 160, 8
+MIN_STEPS, MAX_STEPS, CELLS_A_STEP = 200, 4000, 8
+LEARNING_RATE, WEIGHT_DECAY = 4e-3, 0.05
+PIECE_PX, MAX_PIECES = 512, 600  # under 1 GB of pixels
+# The widest factors by which a crop's size, both stains, and each stain alone are changed.
+SCALE, STRENGTH, EACH_STAIN = 1.2, 1.5, 1.3
+HUE_SPREAD, GLASS_SPREAD = 0.05, 0.03  # standard deviations, in optical density
+
+_DEFAULTS = DetectionSettings()
+STAINS = np.array(
+    [_DEFAULTS.hematoxylin, _DEFAULTS.eosin, np.cross(_DEFAULTS.hematoxylin, _DEFAULTS.eosin)]
+)
+
+
+@dataclass(frozen=True)
+class Piece:
+    rgb: Rgb
+    positions: Floats
+    labels: Ints
+
+
+def fit_network(examples: Sequence[Example], origin: Origin, seed: int, workers: int) -> bytes:
+    random = np.random.default_rng(seed)
+    pieces = _read_pieces(examples, random)
+    sizes = np.array([len(piece.labels) for piece in pieces])
+    labels = np.concatenate([piece.labels for piece in pieces])
+    steps = int(np.clip(len(labels) // CELLS_A_STEP, MIN_STEPS, MAX_STEPS))
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        network = new_network()
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, steps, pct_start=0.1)
+    weights = class_weights(labels)
+    # A crop of a crowded piece holds more cells, so such pieces need fewer draws than cells.
+    chances = np.sqrt(sizes) / np.sqrt(sizes).sum()
+    for _ in progress(range(steps), "Training the cell network"):
+        chosen = [pieces[index] for index in random.choice(len(pieces), CROPS_A_STEP, p=chances)]
+        densities, image, positions, wanted = _draw_batch(chosen, random)
+        logits = run_network(network, densities, image, positions)
+        loss = cross_entropy(logits, logits.new_tensor(wanted).long(), logits.new_tensor(weights))
+        optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        optimiser.step()
+        schedule.step()
+    return export_network(network, origin)
+
+
+def _read_pieces(examples: Sequence[Example], random: np.random.Generator) -> list[Piece]:
+    planned = []
+    examples = [example for example in examples if len(example.cells)]
+    for example in examples:
+        with example.source.open() as slide:
+            planned.append(list(windows(example.cells, slide.mpp, PIECE_PX)))
+    share = MAX_PIECES / sum(map(len, planned))
+    pieces = []
+    for example, own in zip(examples, planned, strict=True):
+        with example.source.open() as slide:
+            for index in random.permutation(len(own))[: max(1, int(share * len(own)))]:
+                window = own[index]
+                labels = example.cells.classes[window.members]
+                pieces.append(Piece(window.read(slide), window.positions, labels))
+    return pieces
+
+
+def _draw_batch(
+    pieces: Sequence[Piece], random: np.random.Generator
+) -> tuple[Floats, Ints, Floats, Ints]:
+    """A crop of each piece; and for each cell in them, its crop, position and label."""
+    densities = np.empty((len(pieces), CROP_PX, CROP_PX, 3), np.float32)
+    positions, labels = [], []
+    for piece, crop in zip(pieces, densities, strict=True):
+        turn = _random_turn(random)
+        anchor = random.uniform(0.25, 0.75, 2) * CROP_PX
+        corner = random.choice(piece.positions) - turn @ anchor
+        glass = random.normal(0, GLASS_SPREAD, 3).astype(np.float32)
+        _draw_crop(piece.rgb, DENSITY, corner, turn, _random_stain(random), glass, crop)
+        moved = (piece.positions - corner) @ np.linalg.inv(turn).T
+        inside = (np.abs(moved - CROP_PX / 2) < CROP_PX / 2 - 8).all(axis=1)
+        positions.append(moved[inside])
+        labels.append(piece.labels[inside])
+    image = np.repeat(np.arange(len(pieces)), [len(own) for own in labels])
+    return densities, image, np.concatenate(positions), np.concatenate(labels)
+
+
+def _random_turn(random: np.random.Generator) -> Floats:
+    """A rotation, a change of scale and perhaps a reflection, from the crop to its piece."""
+    angle = random.uniform(0, 2 * np.pi)
+    rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    return np.asarray(rotation * [1, random.choice([-1, 1])] * SCALE ** random.uniform(-1, 1))
+
+
+def _random_stain(random: np.random.Generator) -> Floats:
+    """A matrix on optical densities that gives each stain another strength and hue."""
+    strengths = STRENGTH ** random.uniform(-1, 1) * EACH_STAIN ** random.uniform(-1, 1, (3, 1))
+    restained = strengths * (STAINS + random.normal(0, HUE_SPREAD, (3, 3)))
+    return np.linalg.solve(STAINS, restained).astype(np.float32)
+
+
+@kernel
+def _draw_crop(
+    rgb: Rgb,
+    density: Floats,
+    corner: Floats,
+    turn: Floats,
+    stain: Floats,
+    glass: Floats,
+    out: Floats,
+) -> None:
+    height, width, _ = rgb.shape
+    for row in range(out.shape[0]):
+        for column in range(out.shape[1]):
+            x = corner[0] + turn[0, 0] * (column + 0.5) + turn[0, 1] * (row + 0.5) - 0.5
+            y = corner[1] + turn[1, 0] * (column + 0.5) + turn[1, 1] * (row + 0.5) - 0.5
+            red = green = blue = np.float32(0)
+            if 0 <= x < width - 1 and 0 <= y < height - 1:
+                red = _density_at(rgb, density, x, y, 0)
+                green = _density_at(rgb, density, x, y, 1)
+                blue = _density_at(rgb, density, x, y, 2)
+            for band in range(3):
+                value = red * stain[0, band] + green * stain[1, band] + blue * stain[2, band]
+                out[row, column, band] = min(max(value + glass[band], 0), MAX_DENSITY)
+
+
+@kernel
+def _density_at(rgb: Rgb, density: Floats, x: float, y: float, band: int) -> np.float32:
+    left, top = np.uint64(x), np.uint64(y)
+    right, bottom = left + np.uint64(1), top + np.uint64(1)
+    across, down = x - left, y - top
+    upper = rgb[top, left, band] * (1 - across) + rgb[top, right, band] * across
+    lower = rgb[bottom, left, band] * (1 - across) + rgb[bottom, right, band] * across
+    return np.float32(density[np.uint8(upper * (1 - down) + lower * down + 0.5)])
