@@ -13,9 +13,9 @@ from torch import nn
 from benchmarks.planted import build_cohorts
 from benchmarks.timing import Cost, Row, time_call
 from mdss.model.device import fast_dtype
-from mdss.model.draws import as_tensor, draw_sequences
+from mdss.model.draws import as_tensor, draw_sequences, every_sequence
 from mdss.model.fitting import Network, Trainer
-from mdss.model.inputs import random_stain
+from mdss.model.inputs import random_stains
 from mdss.model.network import ORIENTATIONS, turned, weighted_loss
 from mdss.model.patients import Patient
 from mdss.model.saved import load_model
@@ -55,8 +55,8 @@ def plain_training(draw) -> Cost:
     def learn(count):
         for start in range(0, count, SETTINGS.batch_size):
             rows = slice(start, start + SETTINGS.batch_size)
-            patches = read_patches(draw.take(rows))
-            stains = [random_stain(random, SETTINGS.stain_jitter) for _ in patches]
+            patches = draw.patches(rows)
+            stains = random_stains(random, len(patches), SETTINGS.stain_jitter)
             batch = turned(plain_input(patches, stains), random.integers(ORIENTATIONS))
             logits = network.dense(plain_outputs(network.encoder, batch), features[:, rows])
             optimiser.zero_grad()
@@ -84,16 +84,15 @@ def plain_prediction(path, patients) -> tuple[Cost, list[float]]:
     return time_call(lambda: scores.extend(plain_score(model, p) for p in patients)), scores
 
 
-def read_patches(draw):
-    return [draw.cohort[p].patches(s) for p, s in zip(draw.patient, draw.sequence, strict=True)]
+def note(cost, draws):
+    """Reading overlaps with the network's work, so it is timed apart, in CPU time."""
 
-
-def note(cost, reads):
     def read():
-        for patient, sequence in reads:
-            patient.patches(sequence)
+        for draw in draws:
+            for row in range(len(draw)):
+                draw.patches(slice(row, row + 1))
 
-    return f"{fast_dtype()}; loading {time_call(read).wall_s / cost.wall_s:.1%}"
+    return f"{fast_dtype()}; loading {time_call(read).cpu_s / cost.cpu_s:.1%}"
 
 
 def training_row(cohort, each, pool):
@@ -102,19 +101,21 @@ def training_row(cohort, each, pool):
     draw = draw.take(random.permutation(len(draw)))
     trainer, features = Trainer(SETTINGS), as_tensor(draw.features())[None]
     cost = time_call(lambda: trainer.learn(draw, features, random))
-    reads = [(cohort[p], s) for p, s in zip(draw.patient, draw.sequence, strict=True)]
     plain = pool.submit(plain_training, draw).result()
-    return Row(f"Train an epoch of {len(draw)} sequences", cost, BASELINE, plain, note(cost, reads))
+    return Row(
+        f"Train an epoch of {len(draw)} sequences", cost, BASELINE, plain, note(cost, [draw])
+    )
 
 
 def prediction_row(path, patients, pool):
     model, scores = load_model(path), []
     cost = time_call(lambda: scores.extend(predict_patient(model, p).score for p in patients))
     plain, plain_scores = pool.submit(plain_prediction, path, patients).result()
-    reads = [(patient, i) for patient in patients for i in range(patient.sequence_count)]
+    draws = [every_sequence(patient) for patient in patients]
+    count = sum(map(len, draws))
     gap = np.abs(np.subtract(scores, plain_scores)).max()
-    work = f"Score {len(patients)} patients, {len(reads)} sequences, {model.card.folds} networks"
-    return Row(work, cost, BASELINE, plain, f"{note(cost, reads)}; scores within {gap:.4f}")
+    work = f"Score {count} sequences of {len(patients)} patient(s) with {model.card.folds} networks"
+    return Row(work, cost, BASELINE, plain, f"{note(cost, draws)}; scores within {gap:.4f}")
 
 
 def rows() -> Iterator[Row]:

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mdss.arrays import Floats, Ints
+from mdss.arrays import Floats, Ints, Rgb
 from mdss.model.device import best_device, fast_dtype
-from mdss.model.inputs import network_input, random_stain
+from mdss.model.inputs import network_input
 from mdss.model.patients import Patient
+from mdss.parallel import map_in_threads
 from mdss.sampling.sampled import SampledSlide
 
 
@@ -50,16 +51,23 @@ class Draw:
         ]
         return np.concatenate(parts)[np.argsort(order)]
 
-    def inputs(
-        self, size: int, random: np.random.Generator | None = None, jitter: float = 0.0
-    ) -> Iterator[tuple[slice, Tensor]]:
-        """Batches for the network, each sequence in a random stain if `random` is given."""
-        for start in range(0, len(self), size):
+    def patches(self, rows: slice) -> list[Rgb]:
+        pairs = zip(self.patient[rows], self.sequence[rows], strict=True)
+        return [self.cohort[patient].patches(sequence) for patient, sequence in pairs]
+
+    def inputs(self, size: int, stains: Sequence[Floats] = ()) -> Iterator[tuple[slice, Tensor]]:
+        """Batches for the network, which a thread prepares while the network works."""
+
+        def prepare(start: int) -> tuple[slice, Tensor]:
             rows = slice(start, start + size)
-            pairs = zip(self.patient[rows], self.sequence[rows], strict=True)
-            patches = [self.cohort[patient].patches(sequence) for patient, sequence in pairs]
-            stains = random and [random_stain(random, jitter) for _ in patches]
-            yield rows, network_input(patches, fast_dtype(), stains)
+            return rows, network_input(self.patches(rows), fast_dtype(), stains[rows])
+
+        return map_in_threads(prepare, range(0, len(self), size), 1)
+
+
+def every_sequence(patient: Patient) -> Draw:
+    count = patient.sequence_count
+    return Draw([patient], np.zeros(count, int), np.arange(count))
 
 
 def draw_sequences(

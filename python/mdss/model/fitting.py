@@ -10,11 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mdss.arrays import Floats
 from mdss.errors import MdssError
 from mdss.model.dense import Scaling
 from mdss.model.device import best_device, fast_dtype
 from mdss.model.draws import Draw, as_tensor, draw_sequences, draws_per_patient
 from mdss.model.folds import Fold
+from mdss.model.inputs import random_stains
 from mdss.model.network import ORIENTATIONS, Dense, Encoder, weighted_loss
 from mdss.model.patients import Patient
 from mdss.model.tensor_files import read_metadata, read_tensors, write_tensors
@@ -38,12 +40,10 @@ def seeded(*keys: int) -> Iterator[np.random.Generator]:
         yield random
 
 
-def encode(
-    encoder: Encoder, draw: Draw, random: np.random.Generator | None = None, jitter: float = 0.0
-) -> tuple[Tensor, Tensor]:
+def encode(encoder: Encoder, draw: Draw, stains: Sequence[Floats] = ()) -> tuple[Tensor, Tensor]:
     """The RNN's output and the texture of every sequence of a draw."""
     frozen = encoder.frozen(fast_dtype())
-    parts = [frozen(batch) for _, batch in draw.inputs(ENCODING_BATCH, random, jitter)]
+    parts = [frozen(batch) for _, batch in draw.inputs(ENCODING_BATCH, stains)]
     return torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts])
 
 
@@ -76,7 +76,7 @@ class Trainer:
         )
         averaged = [pair for pair in pairs if pair[0].is_floating_point()]
         size = self.settings.batch_size
-        batches = draw.inputs(size, random, self.settings.stain_jitter)
+        batches = draw.inputs(size, random_stains(random, len(draw), self.settings.stain_jitter))
         for rows, batch in progress(batches, "Batches", math.ceil(len(draw) / size)):
             outputs, _ = self.network.encoder(batch, int(random.integers(ORIENTATIONS)))
             logits = self.network.dense(outputs, features[:, rows])

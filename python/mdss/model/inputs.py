@@ -16,17 +16,20 @@ STAIN_VECTORS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0
 LEAST_DEVIATION = 1e-3  # a quarter of a grey level; keeps a blank sequence finite
 
 
-def random_stain(random: np.random.Generator, jitter: float) -> Floats:
+def random_stains(random: np.random.Generator, count: int, jitter: float) -> list[Floats]:
     """Vary the amount of each dye, the dyes' hues and the overall strength."""
-    amounts = np.exp(jitter * random.uniform(-1.5, 1.5, 3))
-    dyes = STAIN_VECTORS + jitter * random.uniform(-0.5, 0.5, (3, 3))
-    mixing = np.linalg.solve(STAIN_VECTORS, amounts[:, None] * dyes)
-    strength = jitter * (random.uniform(-2, 2) + random.uniform(-0.5, 0.5, 3))
-    return np.vstack([mixing, strength]).astype(np.float32)
+
+    def within(limit: float, rows: int, columns: int) -> Floats:
+        return jitter * random.uniform(-limit, limit, (count, rows, columns))
+
+    dyes = np.exp(within(1.5, 3, 1)) * (STAIN_VECTORS + within(0.5, 3, 3))
+    mixing = np.linalg.solve(STAIN_VECTORS, dyes)
+    strength = within(2, 1, 1) + within(0.5, 1, 3)
+    return list(np.concatenate([mixing, strength], axis=1, dtype=np.float32))
 
 
 def network_input(
-    sequences: Sequence[Rgb], dtype: torch.dtype, stains: Sequence[Floats] | None = None
+    sequences: Sequence[Rgb], dtype: torch.dtype, stains: Sequence[Floats] = ()
 ) -> torch.Tensor:
     """Standardise each colour of each sequence: (sequences, patches, 3, pixels, pixels).
 

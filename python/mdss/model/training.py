@@ -7,20 +7,21 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 
+from mdss.errors import MdssError
 from mdss.files import digest
 from mdss.model.card import Card, require_settings, sequence_settings
 from mdss.model.device import best_device, reuse_freed_memory
 from mdss.model.draws import Draw, as_tensor, draw_sequences, draws_per_patient
 from mdss.model.fitting import Trainer, encode, fit_encoder, seeded
 from mdss.model.folds import Fold, make_folds
+from mdss.model.inputs import UNCHANGED_STAIN, random_stains
 from mdss.model.network import Encoder
 from mdss.model.outputs import FoldOutputs
 from mdss.model.patients import Patient
 from mdss.model.prediction import Prediction
 from mdss.model.saved import Model
-from mdss.model.tensor_files import FORMAT, read_tensors, write_tensors
+from mdss.model.tensor_files import FORMAT, read_metadata, read_tensors, write_tensors
 from mdss.model.voting import predict_patient
 from mdss.parallel import progress
 from mdss.settings.training import TrainingSettings
@@ -78,9 +79,7 @@ class Training:
 
     def run(self, announce: Announce) -> Iterator[FoldOutputs]:
         reuse_freed_memory()
-        for path in self.work.glob("*fold-*.safetensors"):
-            if self.key not in path.name:
-                path.unlink()
+        self._remove_unusable_files()
         left = [fold for i, fold in enumerate(self.folds) if not self._path(i, "done").exists()]
         if left:
             announce(self._estimate(left))
@@ -89,8 +88,20 @@ class Training:
                 self._train_fold(number)
             yield self._read_fold(number)
 
+    def _remove_unusable_files(self) -> None:
+        """Those of other data or settings, and those that a kill or a power cut left unfinished."""
+        for path in self.work.glob("*fold-*.safetensors"):
+            try:
+                usable = (
+                    path.name.startswith(f"fold-{self.key}") and read_metadata(path) is not None
+                )
+            except MdssError:
+                usable = False
+            if not usable:
+                path.unlink()
+
     def _path(self, number: int, stage: str) -> Path:
-        return self.work / f"fold-{number + 1}-{self.key}-{stage}.safetensors"
+        return self.work / f"fold-{self.key}-{number + 1}-{stage}.safetensors"
 
     def _sample(self) -> Draw:
         random = np.random.default_rng(self.settings.seed)
@@ -100,13 +111,11 @@ class Training:
         fold, checkpoint = self.folds[number], self._path(number, "checkpoint")
         encoder = fit_encoder(self.cohort, fold, number, self.settings, checkpoint)
         draw = self._sample()
-        fitting = np.isin(draw.patient, fold.fit)
-        parts = np.flatnonzero(fitting), np.flatnonzero(~fitting)
         random = np.random.default_rng(self.settings.seed)
-        restained = encode(encoder, draw.take(parts[0]), random, self.settings.stain_jitter)
-        plain = encode(encoder, draw.take(parts[1]))
-        order = np.argsort(np.concatenate(parts))
-        rnn, texture = (torch.cat(pair)[order] for pair in zip(restained, plain, strict=True))
+        stains = random_stains(random, len(draw), self.settings.stain_jitter)
+        for row in np.flatnonzero(~np.isin(draw.patient, fold.fit)):
+            stains[row] = UNCHANGED_STAIN
+        rnn, texture = encode(encoder, draw, stains)
         groups = {"encoder": encoder.state_dict(), "outputs": {"rnn": rnn, "texture": texture}}
         write_tensors(self._path(number, "done"), groups, {})
         checkpoint.unlink()

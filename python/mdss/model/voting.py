@@ -4,6 +4,7 @@ Every network of the ensemble votes on every sequence. The score is thus the mea
 shares, on the same scale as an out-of-fold score, which is one network's share.
 """
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -14,7 +15,7 @@ from mdss.arrays import Floats
 from mdss.model.card import require_settings
 from mdss.model.dense import FEATURE_LIMIT
 from mdss.model.device import fast_dtype, reuse_freed_memory
-from mdss.model.draws import as_tensor
+from mdss.model.draws import as_tensor, every_sequence
 from mdss.model.fitting import ENCODING_BATCH
 from mdss.model.inputs import network_input
 from mdss.model.network import RNN_WIDTH
@@ -72,9 +73,8 @@ def _ask_members(model: Model, patient: Patient, features: Tensor) -> tuple[Floa
     count, members = len(features), model.members
     outputs = features.new_empty(len(members), count, RNN_WIDTH)
     distances = features.new_empty(len(members), count)
-    for start in progress(range(0, count, ENCODING_BATCH), "Voting"):
-        rows = slice(start, start + ENCODING_BATCH)
-        batch = network_input([patient.patches(i) for i in range(count)[rows]], fast_dtype())
+    batches = every_sequence(patient).inputs(ENCODING_BATCH)
+    for rows, batch in progress(batches, "Voting", math.ceil(count / ENCODING_BATCH)):
         for i, encoder in enumerate(model.encoders[fast_dtype()]):
             outputs[i, rows], texture = encoder(batch)
             distances[i, rows] = members[i].distances(texture)
