@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mdss.arrays import Floats
 from mdss.model.patients import Patient
-from mdss.model.prediction import VOTE_THRESHOLD, Prediction
+from mdss.model.prediction import Prediction
 from mdss.report import pictures
 from mdss.report.page import picture_uri, write_page
 from mdss.sampling.sampled import SampledSlide
@@ -25,7 +24,7 @@ class RiskMap:
     slide: str
     picture: str
     sequences: int
-    votes: int
+    share: float  # of the votes, for recurrence
 
 
 @dataclass(frozen=True)
@@ -64,21 +63,21 @@ def write_patient_page(
         prediction=prediction,
         cutoff=cutoff,
         notices=notices,
-        maps=[_risk_map(slide, each, surveys[slide.name]) for slide, each in voted],
+        maps=[_risk_map(slide, prediction, surveys[slide.name]) for slide, _ in voted],
         highest=[_example(*vote) for vote in ranked[::-1][:shown]],
         lowest=[_example(*vote) for vote in ranked[:shown]],
         risk_colors=pictures.RISK_COLORS,
     )
 
 
-def _risk_map(slide: SampledSlide, probabilities: Floats, survey: Survey) -> RiskMap:
+def _risk_map(slide: SampledSlide, prediction: Prediction, survey: Survey) -> RiskMap:
+    probabilities, votes = prediction.probabilities[slide.name], prediction.votes[slide.name]
     view = pictures.tissue_view(survey.tissue, survey.downsample, MAP_PX)
     risk = pictures.mean_over_patches(view, slide.centres, slide.patch_px, probabilities)
     ground = pictures.faded(view.show(survey.thumbnail, survey.downsample))
     picture = pictures.stacked(ground, pictures.heat_layer(risk, pictures.RISK_COLORS, 0.65))
     picture = pictures.with_scale_bar(picture, view.downsample * slide.mpp)
-    votes = int((probabilities > VOTE_THRESHOLD).sum())
-    return RiskMap(slide.name, picture_uri(picture), len(probabilities), votes)
+    return RiskMap(slide.name, picture_uri(picture), len(votes), float(votes.mean()))
 
 
 def _example(probability: float, slide: SampledSlide, index: int) -> Example:

@@ -44,7 +44,7 @@ class PatchRules:
         if self.avoid:
             bounds = np.hstack([centres - HALF_PATCH, centres + HALF_PATCH]) * grid.step_px
             centres = centres[~shapely.intersects(self.avoid, shapely.box(*bounds.T))]
-        return centres
+        return np.asarray(centres)
 
 
 def draw_sequences(rules: PatchRules, middle: Floats, name: str, row: int, col: int) -> Ints:

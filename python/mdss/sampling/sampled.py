@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mdss.arrays import Floats, Ints, Rgb
 from mdss.cells.table import Cells
 from mdss.files import replacing
-from mdss.parquet import open_stamped, stamped
+from mdss.parquet import from_arrow, open_stamped, stamped, to_arrow
 from mdss.sampling.features import FEATURE_NAMES, tile_features
 from mdss.sampling.grid import Grid
 from mdss.sampling.mapped import map_array
@@ -95,15 +95,16 @@ class SampledSlide:
 
     def _by_sequence(self, by_tile: Floats) -> Floats:
         row, col = self.tiles.T
-        return by_tile.take(row * self.grid.shape[1] + col, axis=0)
+        return np.asarray(by_tile[row * self.grid.shape[1] + col])
 
 
 def read_columns(path: Path, names: Sequence[str] | None = None) -> Columns:
     table = open_stamped(path, FORMAT)[0].read(names and list(names), use_threads=False)
-    return {name: table[name].to_numpy() for name in table.column_names}
+    return {name: from_arrow(table[name].combine_chunks()) for name in table.column_names}
 
 
 def write_columns(path: Path, columns: Columns, **about: object) -> None:
-    table = pa.table(columns)
+    table = pa.table({name: to_arrow(values) for name, values in columns.items()})
     with replacing(path) as partial:
-        pq.write_table(table.cast(stamped(table.schema, FORMAT, **about)), partial)
+        metadata = stamped(table.schema, FORMAT, **about).metadata
+        pq.write_table(table.replace_schema_metadata(metadata), partial)

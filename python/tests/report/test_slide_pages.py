@@ -127,7 +127,14 @@ def test_the_index_loads_no_array_library():
 def test_patient_pages(tmp_path, open_page, survey):
     sampled = make_sampled(tmp_path / "a", name=NAME, tiles=(1, 4))
     votes = np.where(sampled.tiles[:, 1] < 2, 0.03, 0.96).astype(np.float32)
-    called = Prediction(0.5, 0.25, 0.75, warnings=["<i>small</i>"], probabilities={NAME: votes})
+    called = Prediction(
+        0.5,
+        0.25,
+        0.75,
+        warnings=["<i>small</i>"],
+        probabilities={NAME: votes},
+        votes={NAME: votes.round()},
+    )
 
     def show(prediction, cutoff, slides=(sampled,)):
         patient, path = Patient(NAME, slides), tmp_path / "patient.html"
@@ -146,6 +153,7 @@ def test_patient_pages(tmp_path, open_page, survey):
     assert page.locator(".warning").all_inner_texts() == ["Synthetic model", "<i>small</i>"]
     assert page.inner_text("#highest").count("Probability 0.96") == 3
     assert page.inner_text("#lowest").count("Probability 0.03") == 3
+    assert "24 sequences, with 50.0% of their votes" in page.inner_text(".map")
     red, _, blue = np.moveaxis(pixels_of(page.locator(".map img")), 2, 0)
     assert (blue - red)[:, :200].mean() > 30 < (red - blue)[:, -200:].mean()
 

@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import psutil
 import pytest
@@ -44,3 +48,14 @@ def test_box_counts_are_exact_after_the_sums_wrap_around(seed, size):
     corners = random.integers(0, (51 - size, 41 - size), (20, 2))
     expected = [counts[y : y + size, x : x + size].sum() for x, y in corners]
     assert SummedArea(counts).count(corners, size).tolist() == expected
+
+
+def test_writing_and_reading_a_folder_does_not_load_pandas(tmp_path):
+    code = (
+        "import pathlib, sys; from tests.support.sampled import make_sampled;"
+        "make_sampled(pathlib.Path(sys.argv[1]), tiles=(1, 1)).tile_table();"
+        "sys.exit('pandas' in sys.modules)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", code, tmp_path], cwd=Path(__file__).parents[2], check=True
+    )
