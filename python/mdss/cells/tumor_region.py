@@ -20,6 +20,9 @@ from mdss.slides.survey import Survey
 
 # Wide enough to see across the stroma between nests.
 WINDOW_UM = 180.0
+# Open spaces are mostly clear over this width, which is more than a fat cell's.
+OPEN_SPACE_UM = 120.0
+CLEAR_SHARE_OF_GLASS = 0.9
 # How far the region follows tumor cells out from the mass, into its ragged edge.
 FRINGE_UM = 200.0
 # Stroma and lymphocytes in gaps up to this wide belong to the tumor, as TIL scores require.
@@ -37,26 +40,38 @@ def propose_tumor_region(
     """The masses of tumor cells, with the stroma in them and without the epidermis over them."""
     # Each tumor cell covers 3 x 3 squares. Scattered at the least density, they cover half of all.
     step_um = 1000 * math.sqrt(math.log(2) / settings.min_cells_per_mm2) / 3
-    tissue = _resampled_tissue(survey, step_um / mpp)
-    covered = dilate(_tumor_squares(cells, tissue.shape, step_um / mpp), 1) & tissue
-    dense = _mostly(covered, round(WINDOW_UM / 2 / step_um)) & tissue
+    tissue = _resampled(survey.tissue, survey, step_um / mpp)
+    solid = tissue & ~_resampled(_open_spaces(survey, mpp), survey, step_um / mpp)
+    covered = dilate(_tumor_squares(cells, tissue.shape, step_um / mpp), 1) & solid
+    dense = _mostly(covered, round(WINDOW_UM / 2 / step_um)) & solid
 
     radius = round(settings.min_thickness_um / 2 / step_um) + 1  # the cover adds one square
-    mass = _spread(~_spread(~dense, radius), radius)
-    if not mass.any():
-        return shapely.MultiPolygon()
-    tumor = _spread(mass, round(FRINGE_UM / step_um), within=dense | covered)
-    tumor = _spread(_filled(tumor, step_um), round(settings.margin_um / step_um))
-    tumor &= ~_epidermis(covered, mass, tissue, step_um, settings.epidermis_depth_um)
+    epidermis = _epidermis(
+        covered, _masses(dense, radius), tissue, step_um, settings.epidermis_depth_um
+    )
+    masses = _masses(dense & ~epidermis, radius)
+    tumor = _spread(masses, round(FRINGE_UM / step_um), within=(dense | covered) & ~epidermis)
+    tumor = _spread(_filled(tumor, step_um), round(settings.margin_um / step_um)) & ~epidermis
     return _outline(tumor, step_um / mpp) & survey.tissue_region()
 
 
-def _resampled_tissue(survey: Survey, step: float) -> Mask:
+def _open_spaces(survey: Survey, mpp: float) -> Mask:
+    """Clefts, lumina and loose keratin, which the tissue mask takes in."""
+    clear = survey.thumbnail[..., 1] > CLEAR_SHARE_OF_GLASS * survey.glass
+    return _mostly(clear, round(OPEN_SPACE_UM / 2 / (survey.downsample * mpp)))
+
+
+def _resampled(mask: Mask, survey: Survey, step: float) -> Mask:
     columns, rows = (
         (np.arange(0, size, step) + step / 2).clip(max=size - 1) // survey.downsample
         for size in survey.size
     )
-    return survey.tissue[rows.astype(int)][:, columns.astype(int)]
+    return mask[rows.astype(int)][:, columns.astype(int)]
+
+
+def _masses(dense: Mask, radius: int) -> Mask:
+    """Wherever a disc fits. At the image's border half of one will do: the tissue goes on."""
+    return _spread(~_spread(~dense, radius), radius)
 
 
 def _tumor_squares(cells: Cells, shape: tuple[int, ...], step: float) -> Mask:

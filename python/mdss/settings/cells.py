@@ -16,7 +16,7 @@ class TumorRegionSettings(Section):
         300.0, "mdss", "Least density of tumor cells in the proposed region", ge=50, le=2000
     )
     min_thickness_um: float = setting(
-        300.0, "mdss", "Thinner bands of tumor cells are epidermis or appendages", ge=0, le=2000
+        350.0, "mdss", "Thinner bands of tumor cells are epidermis or appendages", ge=0, le=2000
     )
     epidermis_depth_um: float = setting(
         150.0, "mdss", "How much of the surface is left out under epidermis", ge=0, le=1000
