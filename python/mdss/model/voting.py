@@ -18,7 +18,8 @@ from mdss.model.device import fast_dtype, reuse_freed_memory
 from mdss.model.draws import as_tensor, every_sequence
 from mdss.model.fitting import ENCODING_BATCH
 from mdss.model.inputs import network_input
-from mdss.model.network import RNN_WIDTH
+from mdss.model.member import Member
+from mdss.model.network import RNN_WIDTH, Encoder
 from mdss.model.patients import Patient
 from mdss.model.prediction import VOTE_THRESHOLD, Prediction
 from mdss.model.saved import Model
@@ -27,10 +28,11 @@ from mdss.parallel import progress
 from mdss.sampling.features import FEATURE_NAMES
 from mdss.sampling.sampled import SampledSlide
 
-# bfloat16 moves a probability by less than this, so only closer votes could be cast wrongly.
+# A vote this close to the threshold is checked in float32. A network that is unsure of everything
+# has many such votes but small errors, so after a few checks the errors seen set the reach.
 CLOSE_VOTE = 0.01
-# Recounting the closest few is enough: among many sequences, the errors left cancel out.
-MOST_RECOUNTS = 8
+ERRORS_TO_SEE = 3
+ERROR_HEADROOM = 2
 
 
 def predict_patient(model: Model, patient: Patient) -> Prediction:
@@ -78,23 +80,27 @@ def _ask_members(model: Model, patient: Patient, features: Tensor) -> tuple[Floa
         for i, encoder in enumerate(model.encoders[fast_dtype()]):
             outputs[i, rows], texture = encoder(batch)
             distances[i, rows] = members[i].distances(texture)
-
-    def probabilities() -> Floats:
-        each = [member.probabilities(outputs[i], features) for i, member in enumerate(members)]
-        return torch.stack(each).cpu().numpy()
-
     if fast_dtype() != torch.float32:
-        for i, sequence in _close_votes(probabilities()[:, 0]):
-            exact = network_input([patient.patches(sequence)], torch.float32)
-            outputs[i, sequence] = model.encoders[torch.float32][i](exact)[0][0]
-    return probabilities(), _mean(distances)
+        for i, encoder in enumerate(model.encoders[torch.float32]):
+            _recount_close_votes(members[i], encoder, patient, outputs[i], features)
+    each = [member.probabilities(outputs[i], features) for i, member in enumerate(members)]
+    return torch.stack(each).cpu().numpy(), _mean(distances)
 
 
-def _close_votes(probabilities: Floats) -> list[tuple[int, int]]:
-    """The members and sequences of the votes that rounding may have turned."""
-    margins = np.abs(probabilities - VOTE_THRESHOLD)
-    closest = np.argsort(margins, axis=None)[:MOST_RECOUNTS]
-    return [divmod(int(i), margins.shape[1]) for i in closest if margins.flat[i] < CLOSE_VOTE]
+def _recount_close_votes(
+    member: Member, exact: Encoder, patient: Patient, outputs: Tensor, features: Tensor
+) -> None:
+    """Redo in float32, closest first, the outputs whose votes rounding may have turned."""
+    rounded = member.probabilities(outputs, features)[0].cpu().numpy()
+    margins = np.abs(rounded - VOTE_THRESHOLD)
+    reach, errors = CLOSE_VOTE, []
+    for i in np.argsort(margins).tolist():
+        if margins[i] > reach:
+            break
+        outputs[i] = exact(network_input([patient.patches(i)], torch.float32))[0][0]
+        errors.append(abs(float(member.probabilities(outputs[[i]], features[[i]])[0]) - rounded[i]))
+        if len(errors) >= ERRORS_TO_SEE:
+            reach = ERROR_HEADROOM * max(errors)
 
 
 def _by_slide(values: Floats, slides: list[SampledSlide]) -> dict[str, Floats]:
