@@ -117,7 +117,7 @@ def added(images: list[Rgb]) -> Iterator[str]:
             unused = ~found.tissue | np.any(list(found.artefacts.values()), axis=0)
             figures.append([found.artefacts[kind][truth], unused[truth], unused[~truth]])
         named, left_out, beside = (np.mean(column) for column in zip(*figures, strict=True))
-        yield f"{name}: {named:.0%} found as {kind}, {left_out:.0%} left out; {beside:.0%} of the rest"
+        yield f"{name}: {named:.0%} as {kind}, {left_out:.0%} left out; {beside:.0%} of the rest"
 
 
 def real() -> Iterator[str]:

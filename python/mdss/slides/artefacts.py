@@ -4,15 +4,10 @@ import numpy as np
 
 from mdss.arrays import Floats, Mask
 from mdss.slides.colours import Colour, Colours
-from mdss.slides.filters import count, dilate, erode, keep_pieces, window_sums
-from mdss.slides.overview import Overview
+from mdss.slides.filters import count, dilate, erode, keep_pieces, windows_over
+from mdss.slides.overview import DETAIL_PER_PIXEL, Overview
 
 FOCUS_RADIUS_UM = 40.0
-# The fine Laplacian over the coarse one, as root mean squares, whatever the contrast: 0.47 or more
-# in sharp tissue, and 0.25 in a perfectly smooth image. A blur of 1.5 um leaves about 0.37.
-MIN_SHARPNESS = 0.41
-# The mean squared Laplacian that JPEG and rounding give an even area.
-NOISE = 16.0
 
 # A few melanophages hide nothing. Melanin counts where it covers this much of a neighbourhood.
 MELANIN_RADIUS_UM, MELANIN_COVER = 24.0, 0.25
@@ -30,17 +25,15 @@ MIN_VIOLET_INK_DENSITY, MIN_RED_INK_DENSITY = 0.45, 0.15
 EOSIN_BLUE_PART = (0.58, 0.8)
 RED_INK_EXCESS = 0.14
 
-# Of the stained pixels. Clean H&E, however blue, has several times as many with eosin.
-MIN_EOSIN_SHARE = 0.05
-MIN_TELLING_SHARE = 0.1
+MIN_TELLING_SHARE = 0.1  # of the marked pixels; with fewer, the stain is not judged
+MIN_EOSIN_SHARE = 0.05  # of the telling ones; clean H&E, however blue, has ten times as many
 DARK_FIELD_DENSITY = 0.8
 
 
 def in_focus(overview: Overview) -> Mask:
     """Where the neighbourhood holds sharp detail. Glass and pen strokes hold none."""
-    surplus = overview.fine - np.float32(MIN_SHARPNESS**2) * overview.coarse
-    surplus -= NOISE * (overview.fine > 0)  # where it was measured
-    return window_sums(surplus, round(FOCUS_RADIUS_UM / overview.mpp)) > 1
+    radius = round(FOCUS_RADIUS_UM / overview.mpp)
+    return windows_over(overview.sharpness, radius, 1.0)  # what was not measured sums to about 0
 
 
 def find_blur(sharp: Mask, stained: Mask, mpp: float) -> Mask:
@@ -50,9 +43,10 @@ def find_blur(sharp: Mask, stained: Mask, mpp: float) -> Mask:
 
 
 def find_melanin(colours: Colours, overview: Overview) -> Mask:
-    brown = np.maximum(overview.brown, colours.where(Colour.BROWN))
+    full = DETAIL_PER_PIXEL**2
+    brown = np.where(colours.where(Colour.BROWN), full, overview.brown)
     radius = round(MELANIN_RADIUS_UM / overview.mpp)
-    covered = window_sums(brown, radius) >= MELANIN_COVER * (2 * radius + 1) ** 2
+    covered = windows_over(brown, radius, MELANIN_COVER * full * (2 * radius + 1) ** 2)
     # The densest melanin is black.
     return keep_pieces(covered | colours.where(Colour.BLACK), 1, counting=covered)
 
@@ -71,14 +65,13 @@ def find_ink(colours: Colours, sharp: Mask, mpp: float) -> Mask:
 
 def _red_ink(colours: Colours) -> tuple[Mask, Mask]:
     """Sure and doubtful. Eosin's hue varies between scanners, so the slide's own is the measure."""
-    warm = colours.where(Colour.PINK, Colour.RED)
     sure, doubtful = colours.where(Colour.RED), colours.where(Colour.RED)
     if not sure.any():
         return sure, doubtful
-    own = _typical(colours.density(2, warm) / colours.density(1, warm))
-    own = min(max(own, EOSIN_BLUE_PART[0]), EOSIN_BLUE_PART[1])
-    green = colours.density(1, sure)
-    excess = colours.density(2, sure) / green - own
+    _, green, blue = colours.sample(colours.where(Colour.PINK, Colour.RED))
+    own = np.clip(np.median(blue / green), *EOSIN_BLUE_PART)
+    _, green, blue = colours.densities(sure)
+    excess = blue / green - own
     doubtful[doubtful] = excess > RED_INK_EXCESS * 2 / 3
     sure[sure] = (excess > RED_INK_EXCESS) & (green > MIN_RED_INK_DENSITY)
     return sure, doubtful
@@ -86,9 +79,10 @@ def _red_ink(colours: Colours) -> tuple[Mask, Mask]:
 
 def _violet_ink(colours: Colours, sharp: Mask) -> Mask:
     """It has the hue of hematoxylin, but hematoxylin so dense always shows nuclei."""
-    violet = colours.where(Colour.PURPLE, Colour.PINK, Colour.BLUISH) & ~sharp
-    red, green = colours.density(0, violet), colours.density(1, violet)
-    violet[violet] = (red > MIN_VIOLET_INK_DENSITY) & (red > 0.85 * green)
+    violet = colours.where(Colour.PURPLE, Colour.PINK, Colour.BLUISH)
+    violet &= colours.denser(0, MIN_VIOLET_INK_DENSITY) & ~sharp
+    red, green, _ = colours.densities(violet)
+    violet[violet] = red > 0.85 * green
     return violet
 
 
@@ -106,26 +100,26 @@ def under_ink(ink: Mask, tissue: Mask, sharp: Mask, mpp: float) -> Mask:
 
 def find_folds(colours: Colours, stained: Mask, mpp: float) -> Mask:
     """Narrow, dark bands. Crowded nuclei are as dark, but add hematoxylin alone."""
-    folded = np.zeros_like(stained)
-    if not stained.any():
-        return folded
-    red, green = colours.density(0, stained), colours.density(1, stained)
-    doubled = green > MIN_FOLD_DENSITY
-    for stain in (red, green - red):  # eosin absorbs green and next to no red
-        doubled &= stain > FOLD_FACTOR * _typical(stain)
-    folded[stained] = doubled
-    folded = dilate(erode(erode(dilate(folded, 1), 1), 1), 1)
+    folded = stained & colours.denser(1, MIN_FOLD_DENSITY)
     if not folded.any():
         return folded
+    usual = np.median(_stains(colours.sample(stained)), axis=1, keepdims=True)
+    folded[folded] = (_stains(colours.densities(folded)) > FOLD_FACTOR * usual).all(axis=0)
+    folded = dilate(erode(dilate(folded, 1), 2), 1)  # closes pinholes, then drops thin lines
     half = round(MAX_FOLD_WIDTH_UM / 2 / mpp)
     broad = keep_pieces(folded, 1, counting=erode(folded, half))
     return dilate(keep_pieces(folded & ~broad, MIN_FOLD_UM2 / mpp**2), 1)
 
 
+def _stains(densities: Floats) -> Floats:
+    """Roughly hematoxylin and eosin: the first absorbs red and green alike, the second no red."""
+    red, green, _ = densities
+    return np.stack([red, green - red])
+
+
 def other_stain(colours: Colours, marked: Mask, melanin: Mask, sharp: Mask) -> str | None:
     """Why the slide is not H&E, if it is not."""
-    dark = marked.copy()
-    dark[marked] = colours.density(1, marked) > DARK_FIELD_DENSITY
+    dark = marked & colours.denser(1, DARK_FIELD_DENSITY)
     # What is neither dark nor sharp may be pen or shadow, and melanin hides the stain.
     telling = count(marked & (sharp | dark) & ~melanin)
     eosin = count(colours.where(Colour.PINK) | colours.where(Colour.RED) & sharp & ~dark)
@@ -134,9 +128,3 @@ def other_stain(colours: Colours, marked: Mask, melanin: Mask, sharp: Mask) -> s
     if count(dark & ~melanin) > telling / 2:
         return "it is dark, like a fluorescence image"
     return "it shows no eosin, like an immunostain"
-
-
-def _typical(values: Floats) -> float:
-    """The median of an even sample."""
-    sample = np.sort(values[:: 1 + len(values) // 50_000])
-    return float(sample[len(sample) // 2])

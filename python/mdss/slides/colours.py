@@ -9,7 +9,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from mdss.arrays import Floats, Mask, Rgb
+from mdss.arrays import Floats, Ints, Mask, Rgb
 from mdss.jit import kernel
 from mdss.slides.filters import dilate, erode
 
@@ -17,7 +17,7 @@ USUAL_GLASS = 245.0
 DARKEST_GLASS = 120
 # Scanners fill what they skipped with pure white or black, give or take JPEG's noise.
 FILL_WHITE, FILL_BLACK = 254, 10
-GLASS_SAMPLE = 200_000
+SAMPLE = 100_000  # pixels enough for a median
 
 # Green's part of the three densities is 0.35 in DAB, up to 0.43 in hematoxylin, and 0.5 in eosin.
 EOSIN_GREEN_PART = 0.43
@@ -50,15 +50,30 @@ class Colours:
         self._names[self.unscanned] = Colour.GLASS
 
     def where(self, *colours: Colour) -> Mask:
-        return np.asarray(np.logical_or.reduce([self._names == int(each) for each in colours]))
+        found = np.zeros(self._names.shape, np.bool_)
+        for colour in colours:
+            found |= self._names == int(colour)
+        return found
 
-    def density(self, channel: int, where: Mask) -> Floats:
-        return np.asarray(self._densities[channel][self._thumbnail[..., channel][where]])
+    def denser(self, channel: int, density: float) -> Mask:
+        return self._thumbnail[..., channel] < math.ceil(self.glass[channel] / 10**density)
+
+    def densities(self, where: Mask) -> Floats:
+        """Red, green and blue, with one column for each of these pixels."""
+        return self._look_up(self._thumbnail[where])
+
+    def sample(self, where: Mask) -> Floats:
+        """The same for an even sample of them, which is never empty unless they are."""
+        places = np.flatnonzero(where)
+        return self._look_up(self._thumbnail.reshape(-1, 3)[places[:: 1 + len(places) // SAMPLE]])
+
+    def _look_up(self, pixels: Rgb) -> Floats:
+        return np.take_along_axis(self._densities, pixels.T, axis=1)
 
 
-def brown_shares(rgb: Rgb, pool: int) -> Floats:
-    """The share of brown in each square of `pool` pixels, before the glass's colour is known."""
-    return _brown_shares(rgb, pool, _density_table(np.full(3, USUAL_GLASS)))
+def brown_counts(rgb: Rgb, pool: int) -> Ints:
+    """The brown pixels in each square of `pool` pixels, before the glass's colour is known."""
+    return _brown_counts(rgb, pool, _density_table(np.full(3, USUAL_GLASS)))
 
 
 def _density_table(glass: Floats) -> Floats:
@@ -86,7 +101,7 @@ def _name_colour(red: float, green: float, blue: float, min_density: float) -> C
 
 
 @kernel
-def _name_colours(rgb: Rgb, densities: Floats, min_density: float) -> Rgb:
+def _name_colours(rgb: Rgb, densities: Floats, min_density: float) -> Ints:
     names = np.empty(rgb.shape[:2], np.uint8)
     for y in range(rgb.shape[0]):
         for x in range(rgb.shape[1]):
@@ -98,21 +113,21 @@ def _name_colours(rgb: Rgb, densities: Floats, min_density: float) -> Rgb:
 
 
 @kernel
-def _brown_shares(rgb: Rgb, pool: int, densities: Floats) -> Floats:
-    shares = np.zeros((rgb.shape[0] // pool, rgb.shape[1] // pool), np.float32)
+def _brown_counts(rgb: Rgb, pool: int, densities: Floats) -> Ints:
+    counts = np.zeros((rgb.shape[0] // pool, rgb.shape[1] // pool), np.uint8)
     for y in range(rgb.shape[0]):
         for x in range(rgb.shape[1]):
             red, green, blue = rgb[y, x, 0], rgb[y, x, 1], rgb[y, x, 2]
             # A stricter test than the thumbnail's, which allows for tinted glass, and a quick one.
             if blue <= green < PALEST_GRANULE:
                 colour = _name_colour(densities[0, red], densities[1, green], densities[2, blue], 0)
-                shares[y // pool, x // pool] += (colour == Colour.BROWN) / pool**2
-    return shares
+                counts[y // pool, x // pool] += colour == Colour.BROWN
+    return counts
 
 
 def find_glass(thumbnail: Rgb) -> Floats:
     """The colour of bare glass: even, not pink, and brighter than nearly all that is stained."""
-    step = math.ceil(math.sqrt(thumbnail.size / 3 / GLASS_SAMPLE))
+    step = math.ceil(math.sqrt(thumbnail.size / 3 / SAMPLE))
     sample = np.moveaxis(thumbnail[:-2:step, :-2:step], 2, 0).astype(np.int16, order="C")
     red, green, blue = sample
     spread = sample.max(axis=0) - sample.min(axis=0)

@@ -48,10 +48,10 @@ def average_areas(source: Rgb, x: float, y: float, scale: float, width: int, hei
 
 
 @kernel
-def window_sums(image: Floats, radius: int) -> Floats:
-    """The sum over the square around each pixel, as far as it lies in the image."""
+def windows_over(image: Floats | Ints, radius: int, limit: float) -> Mask:
+    """Where the sum over the square around a pixel, as far as it lies in the image, is higher."""
     height, width = image.shape
-    out = np.empty((height, width), np.float32)
+    out = np.empty((height, width), np.bool_)
     columns = np.zeros(width + 2 * radius + 1)
     inner = columns[radius + 1 :]
     for y in range(-radius, height):
@@ -65,7 +65,7 @@ def window_sums(image: Floats, radius: int) -> Floats:
             total, entering = inner[:radius].sum(), inner[radius:]
             for x in range(width):
                 total += entering[x] - columns[x]
-                out[y, x] = total
+                out[y, x] = total > limit
     return out
 
 

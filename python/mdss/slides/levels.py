@@ -83,4 +83,4 @@ def over_white(rgba: Rgb) -> Rgb:
     if alpha.min() == WHITE:
         return colour
     ink = (WHITE - colour).astype(np.uint16) * alpha
-    return (WHITE - (ink + WHITE // 2) // WHITE).astype(np.uint8)
+    return np.asarray(WHITE - (ink + WHITE // 2) // WHITE, np.uint8)

@@ -6,11 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from mdss.arrays import Floats, Mask, Rgb
-from mdss.jit import kernel
+from mdss.arrays import Mask, Rgb
 from mdss.parallel import map_in_threads, progress
-from mdss.slides.colours import brown_shares
+from mdss.slides.colours import brown_counts
 from mdss.slides.filters import average_areas
+from mdss.slides.focus import sharpness
 from mdss.slides.slide import BLOCK_PX, Slide
 
 # Focus is judged at about this pixel size, which a level of nearly every pyramid provides.
@@ -24,8 +24,8 @@ Block = tuple[slice, slice]
 class Overview:
     """Arrays on one grid, of about 8 um a pixel.
 
-    `fine` and `coarse` are mean squared Laplacians over a quarter and a half of that. `brown` is
-    the share of pigment granules, which the thumbnail would blend with the stain between them.
+    `sharpness` and `brown` sum up the finer pixels within each. `brown` counts those with pigment,
+    which the thumbnail would blend with the stain around them.
     """
 
     def __init__(self, slide: Slide, workers: int) -> None:
@@ -38,7 +38,7 @@ class Overview:
         self._block_rows = max(1, int(BLOCK_PX * own / self.downsample))
         shape = math.ceil(slide.height / self.downsample), math.ceil(slide.width / self.downsample)
         self.thumbnail = np.empty((*shape, 3), np.uint8)
-        self.fine, self.coarse, self.brown = np.zeros((3, *shape), np.float32)
+        self.sharpness, self.brown = np.zeros(shape, np.float32), np.zeros(shape, np.uint8)
         # With no coarser level to give the thumbnail, one pass over the pixels gives everything.
         self._one_pass = slide.level_for(self.downsample) == level
         self._run(self._read_thumbnail, self._blocks())
@@ -49,7 +49,7 @@ class Overview:
             self._run(self._read_detail, wanted)
 
     def _blocks(self) -> list[Block]:
-        height, width = self.fine.shape
+        height, width = self.sharpness.shape
         rows, columns = self._block_rows, BLOCK_COLUMNS
         return [
             (slice(top, min(top + rows, height)), slice(left, min(left + columns, width)))
@@ -68,7 +68,7 @@ class Overview:
 
     def _read_thumbnail(self, block: Block) -> None:
         if self._one_pass:
-            height, width = self.fine[block].shape
+            height, width = self.sharpness[block].shape
             detail = self._read_detail(block)
             scale = float(DETAIL_PER_PIXEL)
             self.thumbnail[block] = average_areas(detail, 0.0, 0.0, scale, width, height)
@@ -82,9 +82,8 @@ class Overview:
         height = int(self._slide.height / scale) - block[0].start * DETAIL_PER_PIXEL
         width = int(self._slide.width / scale) - block[1].start * DETAIL_PER_PIXEL
         green = rgb[:height, :width, 1].copy()
-        self.fine[block] = _laplacian_energy(green, 1, self.fine[block].shape)
-        self.coarse[block] = _laplacian_energy(green, 2, self.fine[block].shape)
-        self.brown[block] = brown_shares(rgb, DETAIL_PER_PIXEL)
+        self.sharpness[block] = sharpness(green, DETAIL_PER_PIXEL, *self.sharpness[block].shape)
+        self.brown[block] = brown_counts(rgb, DETAIL_PER_PIXEL)
         return rgb
 
 
@@ -93,24 +92,3 @@ def _shrunk(block: Block, where: Mask) -> Block:
     rows = block[0].start + np.flatnonzero(where[block].any(axis=1))
     columns = block[1].start + np.flatnonzero(where[block].any(axis=0))
     return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
-
-
-@kernel
-def _laplacian_energy(image: Rgb, reach: int, shape: tuple[int, ...]) -> Floats:
-    """Pooled to the thumbnail's pixels. A rim of two pixels is left out, whatever the reach."""
-    pooled = np.zeros((shape[0], shape[1]), np.float32)
-    squares = np.zeros(shape[1] * DETAIL_PER_PIXEL, np.float32)
-    inner = squares[2:]
-    for y in range(2, image.shape[0] - 2):
-        above, below, centre = image[y - reach, 2:], image[y + reach, 2:], image[y, 2:]
-        left, right = image[y, 2 - reach :], image[y, 2 + reach :]
-        for x in range(image.shape[1] - 4):
-            around = np.float32(above[x]) + np.float32(below[x])
-            around += np.float32(left[x]) + np.float32(right[x])
-            inner[x] = (around - np.float32(4) * np.float32(centre[x])) ** 2
-        row = pooled[y // DETAIL_PER_PIXEL]
-        for x in range(len(row)):
-            for part in range(DETAIL_PER_PIXEL):
-                row[x] += squares[x * DETAIL_PER_PIXEL + part]
-    pooled /= DETAIL_PER_PIXEL**2
-    return pooled

@@ -32,8 +32,9 @@ class TiffLevel(Level):
 
     def __init__(self, path: Path, pages: Sequence[TiffPage | TiffFrame]) -> None:
         self._path = path
-        self._page = page = pages[0].keyframe
+        page = pages[0].keyframe
         assert page is not None
+        self._page = page
         self.width, self.height = page.imagewidth, page.imagelength
         self._tile_width = page.tilewidth or self.width
         self._tile_height = page.tilelength or min(page.rowsperstrip, self.height)
@@ -81,7 +82,7 @@ class TiffLevel(Level):
 
     def _check(self) -> None:
         page = self._page
-        if page.dtype not in (np.uint8, np.uint16) or page.photometric == PHOTOMETRIC.SEPARATED:
+        if str(page.dtype) not in ("uint8", "uint16") or page.photometric == PHOTOMETRIC.SEPARATED:
             raise SlideError(f"{self._path}: its pixels are not 8- or 16-bit RGB")
         if page.compression not in TIFF.DECOMPRESSORS:
             raise SlideError(f"{self._path}: its compression, {page.compression}, is not supported")

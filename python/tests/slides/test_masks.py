@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from mdss.slides.filters import dilate, erode, keep_pieces, window_sums
+from mdss.slides.filters import dilate, erode, keep_pieces, windows_over
 from mdss.slides.masks import mask_to_region, region_to_mask
 
 
@@ -38,7 +38,7 @@ def test_filters_agree_with_scipy(mask, radius):
     assert np.array_equal(dilate(mask, radius), ndimage.maximum_filter(mask, side))
     assert np.array_equal(erode(mask, radius), ndimage.minimum_filter(mask, side))
     sums = ndimage.uniform_filter(mask.astype(float), side, mode="constant") * side**2
-    assert np.allclose(window_sums(mask.astype(np.float32), radius), sums)
+    assert np.array_equal(windows_over(mask.astype(np.float32), radius, 2.5), sums > 2.5)
 
 
 @given(masks(), st.integers(1, 8))
