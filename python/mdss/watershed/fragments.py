@@ -5,7 +5,7 @@ import numpy as np
 from mdss.arrays import Mask
 from mdss.jit import kernel
 from mdss.watershed.flood import flood
-from mdss.watershed.images import Levels, blank
+from mdss.watershed.images import Labels, Levels, Pixels, blank
 from mdss.watershed.runs import Batches, find_components, list_pixels
 
 # The flood takes heights in this many ranks. More would move about one pixel in ten thousand.
@@ -21,19 +21,8 @@ def find_dark_fragments(
     _mark_peaks(heights, least_peak, peaks)
     hills = find_components(heights > 0)
     seeded = np.bincount(hills.owners_of(np.flatnonzero(peaks)), minlength=hills.count) > 0
-    barred = blank(heights, np.bool_) if excluded is None else excluded
-    labels = blank(heights, np.int32)
-    _flood_batches(
-        hills.select(seeded).batches(),
-        heights,
-        int(heights.max()),
-        peaks,
-        labels,
-        image,
-        threshold,
-        barred,
-        kept,
-    )
+    barred = np.empty((0, 0), np.bool_) if excluded is None else excluded
+    _flood_batches(hills.select(seeded).batches(), heights, peaks, image, threshold, barred, kept)
     return kept
 
 
@@ -52,51 +41,56 @@ def _mark_peaks(heights: Levels, least: float, peaks: Mask) -> None:
 
 @kernel
 def _flood_batches(
-    batches: Batches, heights, highest, peaks, labels, image, threshold, barred, kept
+    batches: Batches,
+    heights: Levels,
+    peaks: Mask,
+    image: Levels,
+    threshold: float,
+    barred: Mask,
+    kept: Mask,
 ) -> None:
+    """Each batch is flooded in the same few rows of labels, which thus stay in the cache."""
     starts, stops, ends, most = batches
+    height, width = heights.shape
     members, queue = np.empty(most, np.uint32), np.empty(most + 1, np.uint32)
-    found, sizes = np.empty(4 * most + 4, np.uint32), np.empty(RANKS + 1, np.uint32)
-    first = 0
+    found, sizes = np.empty(8 * most, np.uint32), np.empty(RANKS + 1, np.uint32)
+    labels, first = np.zeros((0, width), np.int32), 0
     for end in ends:
+        if end == first:
+            continue
+        top, bottom = starts[first] // width - 1, starts[end - 1] // width + 2
+        if bottom - top > len(labels):
+            labels = np.zeros((min(2 * (bottom - top), height), width), np.int32)
         pixels = members[: list_pixels(starts[first:end], stops[first:end], members)]
-        seeds = _rank_and_seed(pixels, heights, highest, peaks, labels, sizes, found)
-        count = 4 * seeds + _list_outermost(
-            starts[first:end], stops[first:end], labels.shape, found[4 * seeds :]
+        count = _list_outermost(starts[first:end], stops[first:end], height, width, found)
+        pixels -= np.uint32(top * width)
+        found[:count] -= np.uint32(top * width)
+        seeds = _rank_and_seed(
+            pixels, heights[top:].ravel(), peaks[top:].ravel(), labels, sizes, found[count:]
         )
-        flood(labels, sizes, found, count, queue)
-        _keep_dark(pixels, labels, seeds, image, threshold, barred, kept)
+        flood(labels, sizes, found, count + 4 * seeds, queue)
+        _keep_dark(
+            pixels,
+            labels.ravel(),
+            seeds,
+            image[top:].ravel(),
+            threshold,
+            barred[top:].ravel(),
+            kept[top:].ravel(),
+        )
         first = end
 
 
 @kernel
-def _rank_and_seed(pixels, heights, highest, peaks, labels, sizes, found) -> int:
-    width, scale, seeds = labels.shape[1], (RANKS << 32) // (highest + 1), 0
-    flat_heights, flat_peaks, flat_labels = heights.ravel(), peaks.ravel(), labels.ravel()
-    sizes[:] = 0
-    for pixel in pixels:
-        if flat_peaks[pixel]:
-            for i, step in enumerate((-width, -1, 1, width)):
-                found[4 * seeds + i] = pixel + step
-            seeds += 1
-            flat_labels[pixel] = seeds
-        else:
-            rank = np.uint32(RANKS - (flat_heights[pixel] * scale >> 32))
-            flat_labels[pixel] = -np.int32(rank)
-            sizes[rank] += 1
-    return seeds
-
-
-@kernel
-def _list_outermost(starts, stops, shape, found) -> int:
-    height, width = shape
-    count = 0
+def _list_outermost(starts: Pixels, stops: Pixels, height: int, width: int, found: Pixels) -> int:
+    """QuPath queues the image's outermost pixels from the start, so many of them stay unlabelled."""
+    count = y = 0
     for run in range(len(starts)):
-        y, x = divmod(starts[run], np.uint32(width))
+        while starts[run] >= (y + 1) * width:
+            y += 1
         if y == 1 or y == height - 2:
             count += list_pixels(starts[run : run + 1], stops[run : run + 1], found[count:])
-            continue
-        if x == 1:
+        if starts[run] == y * width + 1:
             found[count], count = starts[run], count + 1
         if stops[run] == (y + 1) * width - 1:
             found[count], count = stops[run] - 1, count + 1
@@ -104,18 +98,48 @@ def _list_outermost(starts, stops, shape, found) -> int:
 
 
 @kernel
-def _keep_dark(pixels, labels, count, image, threshold, barred, kept) -> None:
-    owners, values, flat_barred, flat_kept = (
-        labels.ravel(),
-        image.ravel(),
-        barred.ravel(),
-        kept.ravel(),
-    )
-    excess = np.zeros(count + 1)
+def _rank_and_seed(
+    pixels: Pixels, heights: Levels, peaks: Mask, labels: Labels, sizes: Pixels, found: Pixels
+) -> int:
+    """Label the peaks, list their neighbours and rank the rest. Returns the number of peaks."""
+    flat, width, highest, seeds = labels.ravel(), labels.shape[1], 0, 0
     for pixel in pixels:
-        excess[np.uint32(max(owners[pixel], 0))] += (
-            -np.inf if flat_barred[pixel] else values[pixel] - threshold
-        )
-    excess[0] = 0
+        highest = max(highest, heights[pixel])
+    scale = (RANKS << 32) // (highest + 1)
+    sizes[:] = 0
     for pixel in pixels:
-        flat_kept[pixel] = excess[np.uint32(max(owners[pixel], 0))] > 0
+        if peaks[pixel]:
+            for i, step in enumerate((-width, -1, 1, width)):
+                found[4 * seeds + i] = pixel + step
+            seeds += 1
+            flat[pixel] = seeds
+        else:
+            rank = np.uint32(RANKS - (heights[pixel] * scale >> 32))
+            flat[pixel] = -np.int32(rank)
+            sizes[rank] += 1
+    return seeds
+
+
+@kernel
+def _keep_dark(
+    pixels: Pixels,
+    labels: Labels,
+    count: int,
+    image: Levels,
+    threshold: float,
+    barred: Mask,
+    kept: Mask,
+) -> None:
+    """Mark the fragments that pass, and clear the labels for the next batch."""
+    # One whole number holds a fragment's sum and, in its low bits, its area.
+    tallies = np.zeros(count + 1, np.int64)
+    for pixel in pixels:
+        tallies[np.uint32(max(labels[pixel], 0))] += np.int64(image[pixel]) << 24 | 1
+    keep = np.empty(count + 1, np.bool_)
+    for label, tally in enumerate(tallies):
+        keep[label] = label > 0 and tally >> 24 > threshold * (tally & 0xFFFFFF)
+    if len(barred):
+        for pixel in pixels:
+            keep[max(labels[pixel], 0)] &= not barred[pixel]
+    for pixel in pixels:
+        kept[pixel], labels[pixel] = keep[np.uint32(max(labels[pixel], 0))], 0

@@ -19,9 +19,9 @@ TAPS = 4
 
 
 def laplacian_heights(image: Levels, sigma: float) -> Levels:
-    reach = max(1, math.floor(CUTOFF_SIGMAS * sigma))
+    reach = max(1, math.ceil(CUTOFF_SIGMAS * sigma))
     weights = np.exp(-0.5 * (np.arange(reach + 1) / sigma) ** 2)
-    weights = np.pad(weights / (2 * weights.sum() - weights[0]), (0, -reach % TAPS))
+    weights = np.pad(weights / (2 * weights.sum() - weights[0]), (0, (1 - reach) % TAPS))
     heights = blank(image, np.uint16)
     _laplacian_heights(image, weights.astype(np.float32), height_of(1, sigma), heights)
     return heights
@@ -58,15 +58,18 @@ def _blur_down(image: Levels, y: int, weights: Floats, padded: Floats) -> None:
     """Blur row y with the rows around it, and repeat the result's ends into the padding."""
     last, reach = image.shape[0] - 2, len(weights) - 1
     row, middle = padded[reach:-reach], image[y, 1:]
+    above, below = image[max(y - 1, 1), 1:], image[min(y + 1, last), 1:]
     for x in range(len(row)):
-        row[x] = weights[0] * np.float32(middle[x])
-    for first in range(1, reach + 1, TAPS):
+        row[x] = weights[0] * np.float32(middle[x]) + weights[1] * np.float32(
+            np.int32(above[x] + below[x])
+        )
+    for first in range(2, reach + 1, TAPS):
         for x in range(len(row)):
             total = row[x]
             for tap in range(TAPS):
                 dy = first + tap
                 pair = image[max(y - dy, 1), x + 1] + image[min(y + dy, last), x + 1]
-                total += weights[dy] * np.float32(pair)
+                total += weights[dy] * np.float32(np.int32(pair))
             row[x] = total
     padded[:reach], padded[-reach:] = row[0], row[-1]
 
@@ -74,10 +77,10 @@ def _blur_down(image: Levels, y: int, weights: Floats, padded: Floats) -> None:
 @kernel
 def _blur_across(padded: Floats, weights: Floats, framed: Floats) -> None:
     reach = len(weights) - 1
-    row, middle = framed[1:-1], padded[reach:]
+    row, middle = framed[1:-1], padded[reach - 1 :]
     for x in range(len(row)):
-        row[x] = weights[0] * middle[x]
-    for first in range(1, reach + 1, TAPS):
+        row[x] = weights[0] * middle[x + 1] + weights[1] * (middle[x] + middle[x + 2])
+    for first in range(2, reach + 1, TAPS):
         left, right, four = (
             padded[reach - first - TAPS + 1 :],
             padded[reach + first :],

@@ -43,7 +43,8 @@ def plan_tiles(
 def _cut_axis(start: float, stop: float, size: int, overlap: int) -> list[tuple[int, int]]:
     count = math.ceil((stop - start) / size)
     step = math.ceil((stop - start) / count)
-    edges = [int(start) + i * step for i in range(count)]
+    first = int((start + stop - count * step) / 2)  # the grid is centred on the region
+    edges = range(first, first + count * step, step)
     return [(edge - overlap, edge + step + overlap) for edge in edges]
 
 

@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
-from mdss.arrays import Floats
+from mdss.arrays import Floats, Ints
 from mdss.jit import kernel
 from mdss.watershed.images import Labels
+from mdss.watershed.shapes import squared_length, turn
 
-# East, south, west, north: a turn to the right is one place on.
-DX, DY = (1, 0, -1, 0), (0, 1, 0, -1)
+POINT_BITS, DROPPED = 2**22 - 1, 2**63 - 1
 
 
 @kernel
@@ -22,23 +22,25 @@ def trace(labels: Labels, first: int, ring: Floats) -> int:
     Smoothing depends on where the ring starts. QuPath's starts at the foot of the first edge down.
     """
     pixels, width = labels.ravel(), labels.shape[1]
-    label, corner = pixels[first], first  # a corner has the index of the pixel to its lower right
-    while pixels[corner] == label:
-        corner += 1
-    corner += width
-    while pixels[corner - 1] == label and pixels[corner] != label:
-        corner += width
-    steps, ahead_right = (1, width, -1, -width), (0, -1, -width - 1, -width)
-    x, y = corner % width - 1, corner // width - 1
-    start, heading, count = corner, 1, 0
+    label, inside = pixels[first], first
+    while pixels[inside + 1] == label:
+        inside += 1
+    while pixels[inside + width] == label and pixels[inside + width + 1] != label:
+        inside += width
+    # The walk has just passed the pixel `inside` on its right, going by `step`. `out` is to its left.
+    start, step, out = inside, width, 1
+    x, y, count = inside % width, inside // width, 0
     while True:
         ring[count, 0], ring[count, 1] = x, y
         count += 1
-        right = pixels[np.uint64(corner + ahead_right[heading])] == label
-        left = pixels[np.uint64(corner + ahead_right[(heading - 1) & 3])] == label
-        heading = (heading + 1 - right - (right & left)) & 3
-        corner, x, y = corner + steps[heading], x + DX[heading], y + DY[heading]
-        if corner == start and heading == 1:
+        # Each of the three moves is 1 or 0, and products choose between them without a branch.
+        ahead = int(pixels[np.uint64(inside + step)] == label)
+        left = ahead & int(pixels[np.uint64(inside + step + out)] == label)
+        straight, turning = ahead - left, left + ahead - 1
+        inside += ahead * step + left * out
+        step, out = straight * step + turning * out, straight * out - turning * step
+        x, y = x + (step == 1) - (step == -1), y + (step == width) - (step == -width)
+        if (inside == start) & (step == width):
             return count
 
 
@@ -90,30 +92,35 @@ def respace(ring: Floats, count: int, spacing: float, out: Floats) -> int:
 
 
 @kernel
-def simplify(ring: Floats, count: int, height: float, areas: Floats) -> int:
+def simplify(ring: Floats, count: int, height: float, room: Ints) -> int:
     """Drop, in place, the point with the least triangle until that triangle is too high."""
-    least = max(3, count // 100)
+    before, after, keys = room[0], room[1], room[2]
     for i in range(count):
-        areas[i] = _triangle(ring, i, count)
-    while count > least:
-        point = np.argmin(areas[:count])
-        before, after = (point + count - 1) % count, (point + 1) % count
-        base = (ring[after, 0] - ring[before, 0]) ** 2 + (ring[after, 1] - ring[before, 1]) ** 2
-        if areas[point] ** 2 > height**2 * base:
+        before[i], after[i] = i - 1 if i else count - 1, i + 1 if i + 1 < count else 0
+        keys[i] = _key(ring, before[i], i, after[i])
+    for _ in range(count - max(3, count // 100)):
+        least = DROPPED
+        for i in range(count):
+            least = min(least, keys[i])
+        point = least & POINT_BITS
+        a, b = before[point], after[point]
+        if _triangle(ring, a, point, b) ** 2 > height**2 * squared_length(ring, a, b):
             break
-        count -= 1
-        for i in range(point, count):
-            ring[i, 0], ring[i, 1], areas[i] = ring[i + 1, 0], ring[i + 1, 1], areas[i + 1]
-        for i in ((point + count - 1) % count, point % count):
-            areas[i] = _triangle(ring, i, count)
-    return count
+        after[a], before[b], keys[point] = b, a, DROPPED
+        keys[a], keys[b] = _key(ring, before[a], a, b), _key(ring, a, b, after[b])
+    kept = 0
+    for i in range(count):
+        ring[kept, 0], ring[kept, 1] = ring[i, 0], ring[i, 1]
+        kept += keys[i] != DROPPED
+    return kept
 
 
 @kernel
-def _triangle(ring: Floats, point: int, count: int) -> float:
-    """Twice the area of the triangle that a point makes with its neighbours."""
-    before, after = point - 1 if point else count - 1, point + 1 if point + 1 < count else 0
-    x, y = ring[point, 0], ring[point, 1]
-    return abs(
-        (ring[before, 0] - x) * (ring[after, 1] - y) - (ring[before, 1] - y) * (ring[after, 0] - x)
-    )
+def _key(ring: Floats, before: int, point: int, after: int) -> int:
+    """A triangle's area with its point in the low bits: the least key tells both, in one pass."""
+    return int(_triangle(ring, before, point, after) * 2.0**42) & ~POINT_BITS | point
+
+
+@kernel
+def _triangle(ring: Floats, before: int, point: int, after: int) -> float:
+    return abs(turn(ring, before, point, ring[after, 0], ring[after, 1]))

@@ -12,7 +12,7 @@ from mdss.watershed.tiles import Box
 # Sample positions are whole numbers of this fraction of a pixel.
 SUBPIXELS = 256
 # The most slide pixels read at once, which bounds the memory where the pyramid lacks a level.
-BLOCK_PIXELS = 24_000_000
+BLOCK_PIXELS = 4_000_000
 
 
 def read_working_image(slide: Slide, box: Box, downsample: float) -> Rgb:
