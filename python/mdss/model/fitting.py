@@ -134,7 +134,8 @@ def fit_encoder(
     scaling = Scaling.of(as_tensor(sample.features())[None])
 
     def features(draw: Draw) -> Tensor:
-        return scaling(as_tensor(draw.features())[None]) * settings.regional_features
+        standardised: Tensor = scaling(as_tensor(draw.features())[None])
+        return standardised * settings.regional_features
 
     if checkpoint.exists():
         trainer.restore(checkpoint)

@@ -104,7 +104,7 @@ class Dense(nn.Module):
 
     def forward(self, outputs: Tensor, features: Tensor) -> Tensor:
         """Logits (variants, n, 2) from RNN outputs (n, width) and features (variants, n, 7)."""
-        hidden = self.dropout(outputs) @ self.from_rnn + features @ self.from_features
+        hidden: Tensor = self.dropout(outputs) @ self.from_rnn + features @ self.from_features
         return (hidden + self.hidden_bias).relu() @ self.to_classes + self.class_bias
 
 

@@ -50,7 +50,7 @@ def train_model(
         favourable=len(training.cohort) - recurrent,
     )
     model = Model(card, members)
-    judges = {}
+    judges: dict[str, Model] = {}
     for fold, member in zip(training.folds, members, strict=True):
         judges |= dict.fromkeys((training.cohort[i].id for i in fold.scored), Model(card, [member]))
     return model, {

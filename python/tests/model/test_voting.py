@@ -48,8 +48,9 @@ def test_the_score_is_the_share_of_votes_over_all_images(trained, mixed):
 def test_a_vote_on_the_edge_is_cast_as_in_float32(trained):
     patient, member = trained.patients[0], deepcopy(trained.model.members[0])
     model = replace(trained.model, members=[member])
-    logit = torch.logit(torch.tensor(exact_probabilities(model, patient)[0, 0, 0]))
-    member.dense.class_bias[0, 0, 1] -= logit
+    for _ in range(2):  # the logit of a probability near 1 is inexact, so move twice
+        logit = torch.logit(torch.tensor(exact_probabilities(model, patient)[0, 0, 0]))
+        member.dense.class_bias[0, 0, 1] -= logit
     found = predict_patient(model, patient).probabilities[patient.id][0]
     assert found == pytest.approx(0.5, abs=2e-6)
 
