@@ -18,6 +18,7 @@ from mdss.watershed.tracing import average_alternate, keep_corners, respace, sim
 
 # A smoothed outline's points are this many pixels apart, unless that would leave too few.
 SPACING, SPACING_PER_POINT = 2.0, 0.1
+ROWS_AHEAD, LABELS_PER_CACHE_LINE = 40, 16
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,9 @@ def _outline_each(
     room = np.empty((3, longest), np.int64)
     points, filled = np.empty((24 * len(firsts), 2)), 0
     lengths, shapes = np.empty(len(firsts), np.int64), np.empty((len(firsts), 6))
+    fetched = 0
     for cell, first in enumerate(firsts):
+        fetched = _read_ahead(labels, fetched, first)
         count = trace(labels, first, traced)
         if smooth:
             count = average_alternate(traced, count, averaged)
@@ -90,3 +93,14 @@ def _outline_each(
             points[filled + i, 0], points[filled + i, 1] = ring[i, 0], ring[i, 1]
         lengths[cell], filled = count, filled + count
     return points[:filled], lengths, shapes
+
+
+@kernel
+def _read_ahead(labels: Labels, fetched: int, first: int) -> int:
+    """Bring the rows below a pixel into the cache, in order. Tracing would wait for each in turn."""
+    pixels, seen = labels.ravel(), 0
+    start, stop = max(fetched, first), min(first + ROWS_AHEAD * labels.shape[1], labels.size)
+    for pixel in range(start, stop, LABELS_PER_CACHE_LINE):
+        seen |= pixels[pixel]
+    assert seen >= 0  # a use for what was read, so that the compiler keeps the reading
+    return max(fetched, stop)
