@@ -60,7 +60,7 @@ def write_slide_page(
 ) -> None:
     """`cells` need only positions and classes; the close-ups take outlines from `cells_file`."""
     view = pictures.tissue_view(survey.tissue, survey.downsample, OVERVIEW_PX)
-    ground = view.show(survey.thumbnail, survey.downsample)
+    ground = _ground(view, slide, survey)
     overview = stacked(ground, *_mask_layers(view, survey, tumor_region))
     maps, close_ups = [], []
     if cells:
@@ -82,6 +82,13 @@ def write_slide_page(
     )
 
 
+def _ground(view: View, slide: Slide, survey: Survey) -> Image.Image:
+    """The thumbnail, unless the tissue is so small that it would blur, and is quick to read."""
+    if view.downsample > survey.downsample / 2:
+        return view.show(survey.thumbnail, survey.downsample)
+    return Image.fromarray(slide.read(*view.origin, *view.size, view.downsample * slide.mpp))
+
+
 def _mask_layers(view: View, survey: Survey, tumor: shapely.Geometry | None) -> list[Image.Image]:
     layers = [
         pictures.mask_layer(view.show(mask, survey.downsample), pictures.ARTEFACT_COLORS[name], 0.6)
@@ -94,7 +101,7 @@ def _mask_layers(view: View, survey: Survey, tumor: shapely.Geometry | None) -> 
     if tumor is not None:
         inside = region_to_mask(tumor, view.size[::-1], view.downsample, view.origin)
         fill = Image.fromarray(inside).convert("L")
-        layers.append(pictures.mask_layer(fill, pictures.TUMOR_REGION_COLOR, 0.15))
+        layers.append(pictures.mask_layer(fill, pictures.TUMOR_REGION_COLOR, 0.1))
         layers.append(pictures.region_layer(view, tumor, pictures.TUMOR_REGION_COLOR))
     return layers
 
