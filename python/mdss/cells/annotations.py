@@ -1,8 +1,9 @@
 """What a pathologist drew in QuPath: regions, and labels that stay with cells by position."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 
 import msgspec
@@ -87,32 +88,22 @@ class Annotations:
 
 def read_annotations(paths: Path | Sequence[Path], classes: ClassSettings) -> Annotations:
     """Read QuPath's GeoJSON, one file or several. Cells that are as mdss left them are skipped."""
-    regions = defaultdict(list)
-    points: list[tuple[BaseGeometry, int]] = []
-    areas = []
-    unknown = set()
+    drawing = _Drawing(classes)
     for path in [paths] if isinstance(paths, Path) else paths:
-        for feature, shape in _drawn_objects(path, classes):
-            name = feature.class_name
-            code = class_code(name, classes)
-            area = _area_of(shape)
-            if area and (region := _region_class(feature, code)):
-                regions[region].append(area)
-            elif code is None:
-                unknown.add(name)
-            elif area:
-                areas.append((area, code))
-            elif shapely.get_dimensions(shape) == 0:
-                points += [(point, code) for point in shapely.get_parts(shape)]
-    joined = {name: _union(parts) for name, parts in regions.items()}
+        for features in read_features(path):
+            drawing.add_cells(path, [item for item in features if item.kind in CELL_KINDS])
+            for feature in features:
+                if feature.kind == "annotation":
+                    drawing.add_annotation(feature, _shape(path, feature))
+    regions = {name: _union(parts) for name, parts in drawing.regions.items()}
     return Annotations(
-        analyse=joined.get(ANALYSE),
-        ignore=joined.get(IGNORE),
-        tumor=joined.get(TUMOR_REGION),
-        proposed=joined.get(PROPOSED_TUMOR_REGION),
-        points=Labels.of(points),
-        areas=Labels.of(areas),
-        unknown_classes=tuple(sorted(unknown - {""})),
+        analyse=regions.get(ANALYSE),
+        ignore=regions.get(IGNORE),
+        tumor=regions.get(TUMOR_REGION),
+        proposed=regions.get(PROPOSED_TUMOR_REGION),
+        points=Labels.of(drawing.points),
+        areas=Labels.of(drawing.areas),
+        unknown_classes=tuple(sorted(drawing.unknown - {""})),
     )
 
 
@@ -132,21 +123,40 @@ def read_region(path: Path) -> BaseGeometry:
     return region
 
 
-def _drawn_objects(path: Path, classes: ClassSettings) -> Iterator[tuple[Feature, BaseGeometry]]:
-    """Annotations with their shapes, and cells that a person classed with their centroids."""
-    for features in read_features(path):
-        cells = [f for f in features if f.kind in CELL_KINDS and _is_relabelled(f, classes)]
-        rings = largest_rings(path, [cell.nucleus or cell.geometry for cell in cells])
-        centroids = areas_and_centroids(rings)[1]
-        yield from zip(cells, shapely.points(centroids), strict=True)
-        yield from ((f, _shape(path, f)) for f in features if f.kind == "annotation")
+class _Drawing:
+    """The objects read so far, sorted by what they mean."""
 
+    def __init__(self, classes: ClassSettings) -> None:
+        self.classes = classes
+        self.regions: dict[str, list[BaseGeometry]] = defaultdict(list)
+        self.points: list[tuple[BaseGeometry, int]] = []
+        self.areas: list[tuple[BaseGeometry, int]] = []
+        self.unknown: set[str] = set()
 
-def _is_relabelled(cell: Feature, classes: ClassSettings) -> bool:
-    if not (name := cell.class_name):
-        return False
-    code = class_code(name, classes)
-    return code is None or not str(cell.id).startswith(id_start(code))
+    def add_cells(self, path: Path, cells: Sequence[Feature]) -> None:
+        outlines, codes = [], []
+        for cell in cells:
+            code = class_code(cell.class_name, self.classes)
+            if code is None:
+                self.unknown.add(cell.class_name)
+            elif not str(cell.id).startswith(id_start(code)):
+                outlines.append(cell.nucleus or cell.geometry)
+                codes.append(code)
+        rings = largest_rings(path, outlines)
+        centroids = shapely.points(areas_and_centroids(rings)[1])
+        self.points += compress(zip(centroids, codes, strict=True), rings.lengths)
+
+    def add_annotation(self, feature: Feature, shape: BaseGeometry) -> None:
+        code = class_code(feature.class_name, self.classes)
+        area = _area_of(shape)
+        if area and (region := _region_class(feature, code)):
+            self.regions[region].append(area)
+        elif code is None:
+            self.unknown.add(feature.class_name)
+        elif area:
+            self.areas.append((area, code))
+        elif shapely.get_dimensions(shape) == 0:
+            self.points += [(point, code) for point in shapely.get_parts(shape) if point]
 
 
 def _region_class(feature: Feature, code: int | None) -> str | None:

@@ -44,6 +44,7 @@ def _codes(classes: ClassSettings) -> dict[tuple[str, ...], int]:
     return {_parts(name): code for code, names in USUAL_NAMES.items() for name in names} | chosen
 
 
+@lru_cache
 def class_code(name: str, classes: ClassSettings) -> int | None:
     """None if the name is unknown. "Tumor: Positive" counts as its base class, unless listed."""
     codes, parts = _codes(classes), _parts(name)

@@ -1,5 +1,6 @@
 """The bytes of an exported file, plain or in a .gz or .zip, and the limits on what it holds."""
 
+import gzip
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from isal import igzip, isal_zlib
 
 from mdss.errors import MdssError
 
-CHUNK_BYTES = 2 << 20
+CHUNK_BYTES = 4 << 20
 
 # Twice the cells of the largest resections.
 MAX_OBJECTS = 10**7
@@ -25,7 +26,7 @@ MAX_UNPACKED_BYTES = 40 * 10**9
 MAX_PACKING_RATIO = 200
 ALWAYS_UNPACKED_BYTES = 64 * 10**6
 
-_DAMAGE = (EOFError, zipfile.BadZipFile, igzip.BadGzipFile, zlib.error, isal_zlib.error)
+_DAMAGE = (EOFError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, isal_zlib.IsalError)
 
 
 def require_within(path: Path, found: int, limit: int, what: str) -> None:
@@ -58,7 +59,7 @@ def _open(path: Path, stack: ExitStack) -> tuple[IO[bytes], int]:
     """The stream, and its unpacked size if the file declares one."""
     suffix = path.suffix.lower()
     if suffix == ".gz":
-        return stack.enter_context(igzip.open(path)), 0
+        return stack.enter_context(igzip.open(path)), 0  # type: ignore[no-untyped-call]
     if suffix != ".zip":
         return stack.enter_context(path.open("rb")), 0
     archive = stack.enter_context(zipfile.ZipFile(path))

@@ -62,8 +62,9 @@ def _measurements(path: Path, features: Sequence[Feature], names: set[str]) -> d
     columns: dict[str, Floats] = {name: np.full(len(rows), np.nan, np.float32) for name in used}
     for layout, members in layouts.items():
         which = np.array(members)
+        flat = chain.from_iterable(rows[index].values() for index in members)
         with np.errstate(over="ignore"):
-            values = np.array([list(rows[index].values()) for index in members], np.float32)
-        for name, column in zip(layout, values.T, strict=True):
-            columns[name][which] = column
+            values = np.fromiter(flat, np.float64, len(which) * len(layout)).astype(np.float32)
+        for start, name in enumerate(layout):
+            columns[name][which] = values[start :: len(layout)]
     return columns

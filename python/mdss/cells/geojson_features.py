@@ -111,8 +111,9 @@ def read_features(path: Path) -> Iterator[list[Feature]]:
         count += len(features)
         require_within(path, count, MAX_OBJECTS, "objects")
         for feature in features:
-            require_format(path, feature.mdss_format, FORMAT)
-            if feature.coordinates:
+            if feature.mdss_format:
+                require_format(path, feature.mdss_format, FORMAT)
+            elif feature.coordinates:
                 feature.geometry = Geometry(feature.type, feature.coordinates)
             elif feature.geometries:
                 feature.geometry = Geometry(feature.type, geometries=feature.geometries)

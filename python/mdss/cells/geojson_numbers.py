@@ -60,7 +60,7 @@ def put_hundredths(out: Words, at: int, hundredths: int) -> int:
     whole, fraction = divmod(np.uint32(abs(hundredths)), np.uint32(100))
     length = 1
     for power in (10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000):
-        length += whole >= power
+        length += int(whole >= power)
     at = put_word(out, at, eight_digits(int(whole)) >> 8 * (8 - length), length)
     return put_word(out, at, _FRACTIONS[fraction], _FRACTION_LENGTHS[fraction])
 
@@ -112,23 +112,23 @@ def _nine_digits(size: np.float32) -> tuple[int, int]:
 def parse_number(text: Bytes, at: int) -> tuple[float, int]:
     """Read a valid JSON number that something follows. Return it and the next position."""
     sign = -1.0 if text[at] == MINUS else 1.0
-    value, at = _parse_digits(text, at + (sign < 0), 0.0)
-    power = 0.0
-    if text[at] == POINT:
-        value, end = _parse_digits(text, at + 1, value)
-        power, at = at + 1 - end, end
-    if text[at] == LOWER_E or text[at] == UPPER_E:
-        first = text[at + 1]
-        exponent, at = _parse_digits(text, at + 1 + (first in (MINUS, PLUS)), 0.0)
-        power += -exponent if first == MINUS else exponent
-    if _LOWEST_POWER <= power <= 0:
-        return sign * value / _POWERS[-int(power) - _LOWEST_POWER], at
-    return sign * value * 10.0**power, at
-
-
-@kernel
-def _parse_digits(text: Bytes, at: int, value: float) -> tuple[float, int]:
-    while ZERO <= text[at] <= NINE:
-        value = 10 * value + (text[at] - ZERO)
+    at += sign < 0
+    value, power, in_fraction = 0.0, 0, False
+    while True:
+        byte = text[np.uint64(at)]
+        if ZERO <= byte <= NINE:
+            value, power = 10 * value + (byte - ZERO), power - in_fraction
+        elif byte == POINT:
+            in_fraction = True
+        else:
+            break
         at += 1
-    return value, at
+    if byte in (LOWER_E, UPPER_E):
+        exponent, negative = 0, text[at + 1] == MINUS
+        at += 1 + (text[at + 1] < ZERO)
+        while ZERO <= text[at] <= NINE:
+            exponent, at = min(10 * exponent + int(text[at] - ZERO), 999), at + 1
+        power += -exponent if negative else exponent
+    if _LOWEST_POWER <= power <= 0:
+        return sign * value / _POWERS[-power - _LOWEST_POWER], at
+    return sign * value * 10.0**power, at

@@ -53,7 +53,7 @@ def feature_lists(path: Path) -> Iterator[bytes]:
         if problem:
             raise MdssError(f"{path}: {PROBLEMS[problem]}")
         require_within(path, len(unfinished), MAX_FEATURE_BYTES, "bytes a feature")
-        yield b"[%b]" % features[:-1].data
+        yield b"".join((b"[", features[:-1].data, b"]"))
     if depth:
         raise MdssError(f"{path}: is cut short; export or copy it again")
 

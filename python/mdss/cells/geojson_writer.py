@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, Any, Self, cast
 
 import numpy as np
 from isal import igzip
@@ -70,15 +70,14 @@ class GeoJsonWriter:
             partial = stack.enter_context(replacing(self._path))
             self._file: IO[bytes] = stack.enter_context(partial.open("wb"))
             if self._path.suffix.lower() == ".gz":
-                packer = igzip.IGzipFile("", "wb", GZIP_LEVEL, self._file, mtime=0)
-                self._file = stack.enter_context(packer)
+                self._file = stack.enter_context(_packing(self._file))
             self._file.write(b'{"type":"FeatureCollection","mdss_format":%d,"features":[' % FORMAT)
             stack.callback(self._file.write, b"\n]}\n")
             self._stack = stack.pop_all()
         return self
 
-    def __exit__(self, *error: object) -> None:
-        self._stack.__exit__(*error)  # type: ignore[arg-type]
+    def __exit__(self, *error: Any) -> None:
+        self._stack.__exit__(*error)
 
     def write(self, cells: Cells) -> None:
         names = [n for n in cells.measurements if self._all_measurements or n == NUCLEUS_AREA]
@@ -102,6 +101,12 @@ class GeoJsonWriter:
             )
             self._file.write(text[0 if self._written else 1 : length].data)  # no comma at first
             self._written += len(classes[rows])
+
+
+def _packing(file: IO[bytes]) -> IO[bytes]:
+    """With no name or time in the header, the same cells give the same bytes."""
+    packer = igzip.IGzipFile("", "wb", GZIP_LEVEL, file, mtime=0)  # type: ignore[no-untyped-call]
+    return cast(IO[bytes], packer)
 
 
 def _pieces(names: Sequence[str]) -> Words:

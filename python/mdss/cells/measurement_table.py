@@ -116,7 +116,7 @@ class _Table:
 
     def position(self, at: int, texts: Sequence[str], lines: Sequence[int]) -> Floats:
         values = self.numbers(at, texts, lines)
-        for row in np.flatnonzero(~np.isfinite(values)):
+        for row in np.flatnonzero(~np.isfinite(values)).tolist():
             raise self.error(at, texts[row], lines[row], "is not a position")
         return values if "px" in self.header[at].lower() else values / self.mpp
 
@@ -125,7 +125,7 @@ class _Table:
         joined = "\n".join(texts)
         plain = joined.replace(",", ".").split("\n") if "," in joined else texts
         values = _parse(plain if len(plain) == len(texts) else texts)
-        gaps = np.flatnonzero(np.isnan(values))
+        gaps = np.flatnonzero(np.isnan(values)).tolist()
         wrong = [row for row in gaps if texts[row].strip().lower() not in MISSING | {"nan"}]
         if len(wrong) > len(texts) - len(gaps):
             return np.full(len(texts), np.nan)

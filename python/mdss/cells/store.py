@@ -1,25 +1,21 @@
-"""cells.parquet: a slide's cells on disk, written and read one row group at a time.
-
-Arrays pass to and from Arrow as bare buffers, because its converters import pandas.
-"""
+"""cells.parquet: a slide's cells on disk, written and read one row group at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from mdss.arrays import Ints
 from mdss.cells.classes import CLASS_NAMES, UNCLASSIFIED
 from mdss.cells.outlines import STEPS_PER_PIXEL, to_steps
 from mdss.cells.table import Cells, Outlines, concatenate
 from mdss.errors import MdssError
-from mdss.parquet import open_stamped, stamped
+from mdss.parquet import from_arrow, open_stamped, stamped, to_arrow
 
 FORMAT = 1
 # About 8 MB: large enough to make the overhead small, small enough to skip by position.
@@ -64,7 +60,9 @@ class CellsWriter:
             self._names += new_names
             self._start_part()
         if len(cells):
-            table = pa.Table.from_arrays(_to_arrow(cells, self._names), schema=self._writer.schema)
+            table = pa.Table.from_arrays(
+                _columns_of(cells, self._names), schema=self._writer.schema
+            )
             self._writer.write_table(table, row_group_size=2 * ROW_GROUP_CELLS)
 
     def _start_part(self) -> None:
@@ -144,28 +142,22 @@ def _parquet_writer(path: Path, names: Sequence[str]) -> pq.ParquetWriter:
     )
 
 
-def _to_arrow(cells: Cells, names: Sequence[str]) -> list[pa.Array]:
-    arrays = [_array(cells.x, np.float64), _array(cells.y, np.float64), _class_array(cells.classes)]
-    arrays += [_array(cells.measurement(name), np.float32) for name in names]
+def _columns_of(cells: Cells, names: Sequence[str]) -> list[pa.Array]:
+    arrays = [to_arrow(np.asarray(axis, np.float64)) for axis in (cells.x, cells.y)]
+    arrays.append(_class_array(cells.classes))
+    arrays += [to_arrow(np.asarray(cells.measurement(name), np.float32)) for name in names]
     for outlines in (cells.nuclei, cells.boundaries):
         rings = outlines or Outlines.blank(len(cells))
-        offsets = _array(rings.offsets, np.int32)
+        offsets = to_arrow(rings.offsets.astype(np.int32))
         for axis in to_steps(rings.points).T:
-            arrays.append(pa.ListArray.from_arrays(offsets, _array(axis, np.int32), RING_TYPE))
+            arrays.append(pa.ListArray.from_arrays(offsets, to_arrow(axis), RING_TYPE))
     return arrays
 
 
-def _array(values: NDArray[Any], dtype: type) -> pa.Array:
-    buffer = pa.py_buffer(np.ascontiguousarray(values, dtype))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(dtype), len(values), [None, buffer])
-
-
 def _class_array(codes: Ints) -> pa.Array:
-    ends = np.cumsum([0, *map(len, CLASS_NAMES)], dtype=np.int32)
-    text = "".join(CLASS_NAMES).encode()
-    names = pa.StringArray.from_buffers(len(CLASS_NAMES), pa.py_buffer(ends), pa.py_buffer(text))
     present = np.packbits(codes != UNCLASSIFIED, bitorder="little")
     buffers = [pa.py_buffer(present), pa.py_buffer(np.maximum(codes, 0).astype(np.int8))]
+    names = to_arrow(np.array(CLASS_NAMES))
     return pa.DictionaryArray.from_buffers(CLASS_TYPE, len(codes), buffers, names)
 
 
@@ -177,23 +169,19 @@ def _read_groups(
             table = file.read_row_group(group, columns, use_threads=False)
         except (OSError, pa.ArrowInvalid) as error:
             raise MdssError(f"{path}: is damaged ({str(error).splitlines()[0]})") from error
-        yield from map(_from_arrow, table.to_batches())
+        yield from map(_cells_of, table.to_batches())
 
 
-def _from_arrow(batch: pa.RecordBatch) -> Cells:
+def _cells_of(batch: pa.RecordBatch) -> Cells:
     names = [name for name in batch.schema.names if name not in FIXED_COLUMNS]
     return Cells(
-        _values(batch["x"]),
-        _values(batch["y"]),
+        from_arrow(batch["x"]),
+        from_arrow(batch["y"]),
         _class_codes(batch["class"]),
-        {name: _values(batch[name]) for name in names},
+        {name: from_arrow(batch[name]) for name in names},
         _outlines(batch, NUCLEUS_COLUMNS),
         _outlines(batch, BOUNDARY_COLUMNS),
     )
-
-
-def _values(array: pa.Array) -> NDArray[Any]:
-    return np.from_dlpack(array).copy()
 
 
 def _class_codes(array: pa.DictionaryArray) -> Ints:
@@ -209,5 +197,5 @@ def _class_codes(array: pa.DictionaryArray) -> Ints:
 def _outlines(batch: pa.RecordBatch, columns: Sequence[str]) -> Outlines | None:
     if columns[0] not in batch.schema.names or not len(batch[columns[0]].values):
         return None
-    steps = np.column_stack([np.from_dlpack(batch[name].values) for name in columns])
-    return Outlines(steps / STEPS_PER_PIXEL, _values(batch[columns[0]].offsets).astype(np.int64))
+    steps = np.column_stack([from_arrow(batch[name].values) for name in columns])
+    return Outlines(steps / STEPS_PER_PIXEL, from_arrow(batch[columns[0]].offsets).astype(np.int64))

@@ -75,8 +75,8 @@ def test_a_box_reads_only_the_row_groups_it_meets(path, monkeypatch):
     cells = cells.take(np.argsort(cells.y))
     write(path, cells)
     read = []
-    convert = store._from_arrow
-    monkeypatch.setattr(store, "_from_arrow", lambda batch: read.append(batch) or convert(batch))
+    convert = store._cells_of
+    monkeypatch.setattr(store, "_cells_of", lambda batch: read.append(batch) or convert(batch))
     inside = (cells.x >= 500) & (cells.x < 4000) & (cells.y >= 1000) & (cells.y < 1500)
     nuclei = replace(cells.take(inside), measurements={}, boundaries=None)
     assert_same_cells(read_cells_in(path, (500, 1000, 4000, 1500)), nuclei)
