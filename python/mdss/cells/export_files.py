@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 from isal import igzip, isal_zlib
 
@@ -26,7 +26,13 @@ MAX_UNPACKED_BYTES = 40 * 10**9
 MAX_PACKING_RATIO = 200
 ALWAYS_UNPACKED_BYTES = 64 * 10**6
 
-_DAMAGE = (EOFError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, isal_zlib.IsalError)
+_DAMAGE: tuple[Any, ...] = (
+    EOFError,
+    zipfile.BadZipFile,
+    gzip.BadGzipFile,
+    zlib.error,
+    isal_zlib.error,
+)
 
 
 def require_within(path: Path, found: int, limit: int, what: str) -> None:

@@ -66,7 +66,7 @@ def _resampled(mask: Mask, survey: Survey, step: float) -> Mask:
         (np.arange(0, size, step) + step / 2).clip(max=size - 1) // survey.downsample
         for size in survey.size
     )
-    return mask.take(rows.astype(int), axis=0).take(columns.astype(int), axis=1)
+    return np.asarray(mask[rows.astype(int)][:, columns.astype(int)])
 
 
 def _masses(dense: Mask, radius: int) -> Mask:
