@@ -56,7 +56,8 @@ class Colours:
         return found
 
     def denser(self, channel: int, density: float) -> Mask:
-        return self._thumbnail[..., channel] < math.ceil(self.glass[channel] / 10**density)
+        level = math.ceil(self.glass[channel] / 10**density)
+        return np.asarray(self._thumbnail[..., channel] < level)
 
     def densities(self, where: Mask) -> Floats:
         """Red, green and blue, with one column for each of these pixels."""

@@ -108,6 +108,8 @@ def _tiff_scans(path: Path, vendor: str | None) -> list[Scan]:
             raise SlideError(f"{path}: holds only a label or an overview, and no scan")
         if tiff.pages.first.compression == COMPRESSION.APERIO_JP2000_YCBC:
             return []  # OpenSlide alone converts its colours as the scanner means them
+        if vendor == "aperio" and any(0 in page.aspage().databytecounts for page in tiff.pages[1:]):
+            return []  # some scanners leave out coarse tiles, which OpenSlide draws from finer ones
         scans = leica_scans(path, tiff) if vendor == "leica" else [plain_scan(path, tiff)]
     by_openslide = vendor is not None and len(scans) == 1
     return [replace(scan, opened_by_openslide=by_openslide) for scan in scans]

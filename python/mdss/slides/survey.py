@@ -30,7 +30,7 @@ ARTEFACTS = {
 TISSUE_COLOURS = (Colour.PURPLE, Colour.PINK, Colour.BLUISH, Colour.RED, Colour.BROWN)
 # Enough to straighten a staircase of pixels, and less than the pixel added around the tissue.
 OUTLINE_TOLERANCE_PX = 0.9
-OVERRULE = "to keep it, list it under `include` in project.toml"
+OVERRULE = "to keep it, list it under `include` in project.toml, or pass --ignore-quality"
 
 
 @dataclass(frozen=True)

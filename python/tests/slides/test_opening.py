@@ -95,6 +95,14 @@ def test_tiles_that_were_never_scanned_are_white_and_not_lost(tmp_path):
     assert slide.lost_share == 0
 
 
+def test_a_tile_left_out_of_an_aperio_level_still_shows_its_tissue(tmp_path):
+    rgb = tissue(1920, 960)
+    with tifffile.TiffFile(path := write_svs(tmp_path / "a.svs", rgb), mode="r+") as tiff:
+        sizes = tiff.pages[1].tags["TileByteCounts"]
+        sizes.overwrite((0, *sizes.value[1:]))
+    assert pixels(open_slide(path), 1)[:, :240].mean() == pytest.approx(rgb.mean(), abs=5)
+
+
 def test_a_written_pyramid_opens_alike_in_openslide(tmp_path):
     write_pyramid(path := tmp_path / "a.tif", tissue(1200, 400), 0.25)
     slide, reference = open_slide(path), openslide.OpenSlide(path)
@@ -120,6 +128,11 @@ def test_real_slides_give_openslides_pixels(data, name):
     corner = (slide.origin[0] + x, slide.origin[1] + y)
     expected = openslide.OpenSlide(data / name).read_region(corner, 0, (300, 300))
     assert np.array_equal(slide.read_level(0, x, y, 300, 300), expected.convert("RGB"))
+
+
+def test_a_real_dicom_file_opens(data):
+    slide = open_slide(data / "small_slides/sm_image.dcm")
+    assert (slide.mpp, slide.width, round(pixels(slide).mean())) == (0.499, 50, 244)
 
 
 def test_real_ome_tiffs_state_their_pixel_size(data):

@@ -70,11 +70,13 @@ def write_scn(path, regions, compression="zlib"):
             f'<dimension {s} r="{r}" ifd="{len(pages) + r}"/>' for r, s in enumerate(sizes)
         )
         xml += (
-            f'<image><device model="Leica SCN400;Leica SCN" version="1"/>'
+            "<image><creationDate>2020-01-01T00:00:00Z</creationDate>"
+            '<device model="Leica SCN400;Leica SCN" version="1"/>'
             f"<pixels {sizes[0]}>{''.join(dimensions)}</pixels>"
             f'<view sizeX="{width}" sizeY="{height}" offsetX="{x}" offsetY="{y}"/><scanSettings>'
             f"<objectiveSettings><objective>{len(pages)}</objective></objectiveSettings>"
-            "<illuminationSettings><illuminationSource>brightfield</illuminationSource>"
+            "<illuminationSettings><numericalAperture>0.4</numericalAperture>"
+            "<illuminationSource>brightfield</illuminationSource>"
             "</illuminationSettings></scanSettings></image>"
         )
         pages += levels
