@@ -72,6 +72,9 @@ def evaluate(
     event_value: Annotated[
         str | None, Option(metavar="V", help="The value of --event that is the event.")
     ] = None,
+    competing_value: Annotated[
+        str | None, Option(metavar="V", help="The value of --event for a death of another cause.")
+    ] = None,
     time_unit: Annotated[
         Literal["days", "months", "years"] | None, Option(case_sensitive=False)
     ] = None,
@@ -82,13 +85,14 @@ def evaluate(
         float | None, Option(metavar="X", help="Least high-risk score; by default the median.")
     ] = None,
     covariates: Annotated[str, Option(metavar="A,B", help="Columns for the Cox models.")] = "",
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
     out: options.Out = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
 ) -> None:
     """Run a whole study and report it, or judge any table's score."""
-    for_table = (table, score, time, event, event_value, time_unit, label, cutoff, out)
-    if all(option is None for option in for_table) and not covariates:
+    for_table = (table, score, time, event, event_value, competing_value, time_unit, label, sheet)
+    if not any((*for_table, covariates, out)) and cutoff is None:
         result = mdss.evaluate(study or options.DEFAULT_STUDY, workers=workers, scheduler=scheduler)
         print_evaluation(result)
         finish(result.slides)
@@ -104,7 +108,9 @@ def evaluate(
         event=event,
         out=out,
         event_value=event_value,
+        competing_value=competing_value,
         time_unit=time_unit,
+        sheet=sheet,
         label=label,
         cutoff=cutoff,
         covariates=[name.strip() for name in covariates.split(",") if name.strip()],

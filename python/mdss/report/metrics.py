@@ -1,9 +1,11 @@
 """One cohort's object in metrics.json. A figure that cannot be had is null, and says why."""
 
+from collections import Counter
 from dataclasses import is_dataclass
 from typing import Any
 
-from mdss.stats.analysis import Analysis, Survival
+from mdss.report.results import CohortResult
+from mdss.stats.analysis import Survival
 from mdss.stats.calibration import Calibration
 from mdss.stats.cox import CoxModel
 from mdss.stats.inference import Unavailable, attempt, given
@@ -13,11 +15,12 @@ FORMAT_VERSION = 1
 Metrics = dict[str, Any]
 
 
-def cohort_metrics(analysis: Analysis, calibration: Calibration | Unavailable) -> Metrics:
+def cohort_metrics(result: CohortResult, calibration: Calibration | Unavailable) -> Metrics:
     """The main endpoint's figures stand at the top level, and each other's under its name."""
-    cohort = analysis.cohort
+    analysis, cohort = result.analysis, result.analysis.cohort
     names = [one.name for one in (cohort.score, *cohort.covariates)]
     (_, main), *others = analysis.survival.items()
+    left_out = Counter((one.kind, one.stage, one.reason) for one in result.exclusions)
     metrics = {
         **_survival(main, names),
         "auc": analysis.auc,
@@ -28,6 +31,10 @@ def cohort_metrics(analysis: Analysis, calibration: Calibration | Unavailable) -
         **analysis.comparisons,
         **{name: _survival(survival, names) for name, survival in others},
         "missing": {one.name: int((~one.known).sum()) for one in cohort.covariates},
+        "left_out": [
+            {"kind": kind, "of": stage, "reason": reason, "count": count}
+            for (kind, stage, reason), count in left_out.items()
+        ],
     }
     reasons: dict[str, str] = {}
     return {

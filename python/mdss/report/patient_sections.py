@@ -12,6 +12,7 @@ from mdss.stats.covariates import Covariate
 from mdss.stats.cox import MAX_LEVELS
 from mdss.stats.inference import Unavailable
 from mdss.stats.survival import kaplan_meier, median_time
+from mdss.study.clinical_records import EVERYTHING
 
 
 def summary_section(results: Results) -> Section:
@@ -43,7 +44,8 @@ def summary_section(results: Results) -> Section:
                 p_of(adjusted),
             ]
         )
-    ratio = f"Adjusted HR{step_text(results.score_step)}"
+    has_covariates = any(one.analysis.cohort.covariates for one in results.cohorts)
+    ratio = f"{'Multivariable ' * has_covariates}HR{step_text(results.score_step)}"
     return Section(
         "Summary",
         f"A score of {results.cohorts[0].analysis.cutoff:.4g} or more is high risk: "
@@ -85,8 +87,11 @@ def cohort_section(results: Results) -> Section:
 
 
 def _absent(line: tuple[str, str], column: dict[tuple[str, str], str]) -> str:
-    recorded = any(name == line[0] for name, _ in column)
-    return "0" if recorded and not line[1].startswith("median") else DASH
+    """What a cohort shows on a line that only other cohorts have."""
+    name, what = line
+    recorded = any(name == other for other, _ in column)
+    counted = not what.startswith("median") and (name, "median (range)") not in column
+    return "0" if recorded and (counted or what == "unknown") else DASH
 
 
 def _characteristics(one: CohortResult, results: Results) -> Iterator[tuple[tuple[str, str], str]]:
@@ -98,7 +103,7 @@ def _characteristics(one: CohortResult, results: Results) -> Iterator[tuple[tupl
         yield from (((covariate.name, what), text) for what, text in _describe(covariate))
     known = endpoint.take(follow_up.known)
     if len(known.times) and (median := median_time(kaplan_meier(known.times, ~known.events))):
-        yield (follow_up.name, "median by reverse Kaplan-Meier"), f"{median:.4g}"
+        yield (follow_up.name, "median by reverse Kaplan-Meier"), _rounded(median)
 
 
 def _describe(covariate: Covariate) -> Iterator[tuple[str, str]]:
@@ -114,19 +119,22 @@ def _describe(covariate: Covariate) -> Iterator[tuple[str, str]]:
     elif distinct.tolist() == [0, 1]:
         yield from zip("01", map(share, counts), strict=True)
     elif len(values):
-        yield "median (range)", f"{np.median(values):.4g} ({distinct[0]:.4g} to {distinct[-1]:.4g})"
+        median, least, most = map(_rounded, np.quantile(values, [0.5, 0, 1]))
+        yield "median (range)", f"{median} ({least} to {most})"
     if missing := int(np.sum(~covariate.known)):
         yield "unknown", share(missing)
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def exclusion_section(results: Results) -> Section:
     counted: list[list[Cell]] = []
     listed: list[list[Cell]] = []
     for one in results.cohorts:
-        lines = [
-            (out.stage or "everything", out.reason, out.kind, out.name) for out in one.exclusions
-        ]
-        lines.sort(key=lambda line: (line[0] != "everything", line[:3]))
+        lines = [(out.stage, out.reason, out.kind, out.name) for out in one.exclusions]
+        lines.sort(key=lambda line: (line[0] != EVERYTHING, line[:3]))
         for (stage, reason, kind), count in Counter(line[:3] for line in lines).items():
             counts = [count if kind == which else None for which in ("patient", "slide")]
             counted.append([one.cohort, stage, reason, *counts])

@@ -72,6 +72,6 @@ def missing_covariates(
     names: Sequence[str], covariates: Sequence[Covariate]
 ) -> Iterator[Exclusion]:
     for covariate in covariates:
-        for at in np.flatnonzero(~covariate.known) if covariate.known.any() else ():
+        for at in np.flatnonzero(~covariate.known).tolist() if covariate.known.any() else ():
             stage = f"Cox models with {covariate.name}"
             yield Exclusion("patient", names[at], f"{covariate.name} missing", stage)

@@ -1,6 +1,7 @@
 """A study's report.html and metrics.json."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -102,10 +103,11 @@ def write_study_report(
         about=about or {},
     )
     metrics = {
-        one.name: cohort_metrics(result.analysis, calibration)
+        one.name: cohort_metrics(result, calibration)
         | {"role": one.role, "set_the_cutoff": one is chooser, "synthetic": synthetic}
         for one, result in zip(cohorts, reported, strict=True)
     }
+    _patients_table(cohorts, reported).save(out / "tables")
     write_json(out / "metrics.json", metrics)
     return metrics
 
@@ -117,14 +119,17 @@ def _scored(cohort: CohortScores) -> dict[str, ClinicalPatient]:
 def _arrays(cohort: CohortScores) -> Cohort:
     patients = list(_scored(cohort).values())
     scores = [cohort.scores[name] for name in _scored(cohort)]
-    covariates = _covariates([patient.covariates for patient in patients])
+    covariates = [
+        replace(one, name="score in the table") if one.name == "score" else one
+        for one in _covariates([patient.covariates for patient in patients])
+    ]
     competing = not cohort.table.columns.keys().isdisjoint(("death", "death_time"))
     return Cohort(
         Covariate.of("score", [one.score for one in scores]),
         np.array([patient.label for patient in patients], float),
         {key: endpoint_of([getattr(one, key) for one in patients], competing) for key in ENDPOINTS},
         covariates,
-        [one for one in covariates if one.name in ESTABLISHED],
+        [one for one in covariates if one.name in ESTABLISHED] or covariates,
         {
             OTHER_MODELS: _covariates([_other_models(one) for one in scores]),
             WITHOUT_FEATURE: _covariates([one.ablated for one in scores]),
@@ -151,6 +156,7 @@ def _described(cohort: CohortScores, arrays: Cohort) -> list[Covariate]:
     return [
         *([sites] if sites.levels else []),
         *arrays.covariates,
+        *_covariates([patient.described for patient in patients]),
         Covariate.of("label", [_label_text(patient) for patient in patients]),
         Covariate.of("last status", [_status(patient) for patient in patients]),
     ]
@@ -189,40 +195,32 @@ def _exclusions(cohort: CohortScores, arrays: Cohort) -> Iterator[Exclusion]:
 
 
 def _data_section(cohorts: Sequence[CohortScores], reported: Sequence[CohortResult]) -> Section:
-    patients, columns = [], []
+    rows = [
+        (result.cohort, cohort.table.path.name, header, role)
+        for cohort, result in zip(cohorts, reported, strict=True)
+        for role, header in cohort.table.columns.items()
+    ]
+    header = ["Cohort", "File", "Column", "Read as"]
+    return Section(
+        "Data",
+        "tables/patients.csv has each patient's score and outcomes, to check or analyse elsewhere.",
+        [Table("columns", "The columns that were read", header, rows, folded=True)],
+    )
+
+
+def _patients_table(cohorts: Sequence[CohortScores], reported: Sequence[CohortResult]) -> Table:
+    """Kept out of the page, which gets passed around."""
+    rows = []
     for cohort, result in zip(cohorts, reported, strict=True):
         for name, patient in _scored(cohort).items():
             score = float(cohort.scores[name].score)
             group = "high" if score >= result.analysis.cutoff else "low"
             label = None if patient.label is None else int(patient.label)
             outcomes = [*_outcome_cells(patient.survival), *_outcome_cells(patient.recurrence)]
-            patients.append((result.cohort, name, score, group, label, *outcomes))
-        columns += [
-            (result.cohort, cohort.table.path.name, header, role)
-            for role, header in cohort.table.columns.items()
-        ]
-    header = ["Cohort", "Patient", "Score", "Risk", "Label", "Survival, months", "Survival status"]
-    return Section(
-        "Data",
-        "What went into the statistics, to check or to analyse elsewhere.",
-        [
-            Table(
-                "patients",
-                "Each scored patient",
-                [*header, "Recurrence, months", "Recurrence status"],
-                patients,
-                "Label 1 is unfavourable. Status 0 is censored, 1 the event, 2 another death.",
-                folded=True,
-            ),
-            Table(
-                "columns",
-                "The columns that were read",
-                ["Cohort", "File", "Column", "Read as"],
-                columns,
-                folded=True,
-            ),
-        ],
-    )
+            rows.append((result.cohort, name, score, group, label, *outcomes))
+    header = ["Cohort", "Patient", "Score", "Risk", "Label"]
+    header += [f"{key.capitalize()} {part}" for key in ENDPOINTS for part in ("months", "status")]
+    return Table("patients", "Each scored patient", header, rows)
 
 
 def _outcome_cells(outcome: Outcome | str) -> tuple[float | None, int | None]:

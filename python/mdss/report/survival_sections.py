@@ -48,8 +48,13 @@ def survival_section(results: Results, key: str) -> Section:
         f"{words.curve} by risk group (Kaplan-Meier)",
         ["Cohort", "Risk group", "Patients", "Events", *(f"At {name}" for name in landmarks)],
         [
-            [one.cohort, name, len(group.patients.times), int(group.patients.events.sum())]
-            + [_at(group.survival, time) for time in landmarks.values()]
+            [
+                one.cohort,
+                name,
+                len(group.patients.times),
+                int(group.patients.events.sum()),
+                *_at(group.survival, landmarks),
+            ]
             for one, survival in cohorts
             for name, group in survival.groups.items()
         ],
@@ -60,8 +65,12 @@ def survival_section(results: Results, key: str) -> Section:
         f"Cumulative incidence of {words.event}",
         ["Cohort", "Risk group", "Other deaths", *(f"By {name}" for name in landmarks)],
         [
-            [one.cohort, name, int(group.patients.competing.sum())]
-            + [_at(group.incidence, time) for time in landmarks.values()]
+            [
+                one.cohort,
+                name,
+                int(group.patients.competing.sum()),
+                *_at(group.incidence, landmarks),
+            ]
             for one, survival in cohorts
             for name, group in survival.groups.items()
             if group.incidence and group.patients.competing is not None
@@ -88,12 +97,13 @@ def _ticks(longest: float, in_months: bool) -> Floats:
     if in_months:
         step = next((step for step in TICK_MONTHS if longest < step * MAX_TICKS), TICK_MONTHS[-1])
         return np.arange(0, max(longest, step) + 1e-9, step, dtype=float)
-    ticks = np.array(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, longest or 1))
+    ticks = np.array(MaxNLocator(MAX_TICKS, steps=[1, 2, 5, 10]).tick_values(0, longest or 1))
     return ticks[ticks <= (longest or 1)]
 
 
-def _at(curve: Curve, time: float) -> Cell:
-    return curve.at(time) or Unavailable("nobody in the group was followed that long")
+def _at(curve: Curve, landmarks: dict[str, float]) -> list[Cell]:
+    beyond = Unavailable("nobody in the group was followed that long")
+    return [curve.at(time) or beyond for time in landmarks.values()]
 
 
 def _curves(one: CohortResult, results: Results, key: str, incidence: bool) -> bytes:
@@ -155,8 +165,8 @@ def _tests_table(cohorts: Sequence[tuple[CohortResult, Survival]], key: str) -> 
 def _cox_table(cohorts: Sequence[tuple[CohortResult, Survival]], key: str, step: float) -> Table:
     note = (
         "Hazard ratios (HR) are per unit unless a step is given, with Efron's rule for ties and "
-        "Wald's intervals. A small p under Proportional hazards means that the multivariable HR "
-        "changes with time, so that the one shown is an average."
+        "Wald's intervals. PH tests proportional hazards in the multivariable model: a small p "
+        "means that the HR changes with time, so that the one shown is an average."
     )
     for one, survival in cohorts:
         if isinstance(model := survival.multivariable, CoxModel):
@@ -169,7 +179,7 @@ def _cox_table(cohorts: Sequence[tuple[CohortResult, Survival]], key: str, step:
     return Table(
         f"cox-{key}",
         "Cox regression",
-        [*header, "Proportional hazards p"],
+        [*header, "PH p"],
         [[one.cohort, *row] for one, survival in cohorts for row in _cox_rows(survival, step)],
         note,
     )
@@ -194,7 +204,7 @@ def _cox_rows(survival: Survival, score_step: float) -> Iterator[list[Cell]]:
             count = drift = None
     if isinstance(full, CoxModel):
         overall = p_of(hazards if isinstance(hazards, Unavailable) else hazards[1])
-        title = f"multivariable model, {full.sample.events.sum()} events"
+        title = f"all together ({full.sample.events.sum()} events)"
         yield [title, len(full.sample.times), None, None, None, None, overall]
 
 

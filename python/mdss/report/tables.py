@@ -68,8 +68,12 @@ class Table:
             path.unlink(missing_ok=True)  # an earlier run's
             return
         columns: list[tuple[str, Sequence[object]]] = []
+        subject = ""
         for title, cells in zip(self.header, zip(*self.rows, strict=True), strict=True):
-            columns.append((title, [_value(cell) for cell in cells]))
+            # Several columns are headed p, each for the column before it.
+            is_p = title.startswith(("p,", "p ")) or title == "p"
+            subject = subject if is_p else title
+            columns.append((f"{subject}, {title}" if is_p else title, list(map(_value, cells))))
             if any(isinstance(cell, Estimate) for cell in cells):
                 columns += [
                     (f"{title}, 95% {end}", [getattr(cell, end, None) for cell in cells])
@@ -97,7 +101,7 @@ def p_text(p: float) -> str:
 def number_text(value: float) -> str:
     """Three decimals below 1, otherwise three digits."""
     size = abs(value)
-    if size < 1e-12 or 0.0005 <= size < 1:
+    if size < 1e-12 or 0.0005 <= size <= 1:
         text = f"{round(value, 12) + 0.0:.3f}"
     elif 100 <= size < 100_000:
         text = f"{value:.0f}"

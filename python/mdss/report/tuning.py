@@ -32,7 +32,7 @@ def tuning_section(grid: TuningGrid) -> Section:
     return Section(
         "Cluster settings",
         "The grid search of the Delaunay radius and the least cluster size, on training patients "
-        "only. The best of many cells is an optimistic estimate; the test cohorts are not.",
+        "only. The best of many cells is an optimistic estimate; judge it on a test cohort.",
         [[_figure(grid)], _table(grid)],
     )
 

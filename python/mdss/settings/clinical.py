@@ -75,8 +75,9 @@ class ClinicalSettings(Section):
     covariates: tuple[str, ...] = setting(
         (), "mdss", "More columns for the cohort table and the Cox models"
     )
+    described: tuple[str, ...] = setting((), "mdss", "More columns for the cohort table alone")
     categories: tuple[str, ...] = setting(
-        (), "mdss", "Covariates whose numbers are codes of categories, not amounts"
+        (), "mdss", "Those of these columns whose numbers are codes of categories, not amounts"
     )
 
 

@@ -11,12 +11,11 @@ from lifelines.exceptions import ConvergenceError
 
 from mdss.arrays import Floats, Ints, Mask
 from mdss.stats.covariates import Covariate
+from mdss.stats.efron import maximum
 from mdss.stats.inference import Z_95, ChiSquare, Estimate, Unavailable, chi_square, normal_p
 from mdss.stats.survival import require_events
 
 MAX_LEVELS = 20  # more than AJCC's substages; beyond that a column is free text
-# lifelines' own limits stop the fit while the fourth digit is still moving.
-FIT_OPTIONS = {"precision": 1e-13, "r_precision": 1e-15, "max_steps": 60}
 # A coefficient on its way to infinity ends with a vast error, here per standard deviation.
 DIVERGED_ERROR = 100.0
 
@@ -138,7 +137,7 @@ def _screen(sample: Sample) -> None:
             if not sample.events[values == level].any():
                 reason = f"perfect separation: no events with {covariate.levels[int(level)]!r}"
                 raise _CovariateError(name, reason, stratify=True)
-        design = np.hstack([design, _standardised(covariate.columns())])
+        design = np.hstack([design, standardised(covariate.columns())])
         if np.linalg.matrix_rank(design[informative], rtol=1e-7) < design.shape[1]:
             raise _CovariateError(name, "collinear: it follows from the other covariates")
         if any(_separates(sign * x, sample) for x in covariate.columns().T for sign in (1, -1)):
@@ -156,8 +155,8 @@ def _separates(values: Floats, sample: Sample) -> bool:
     return True
 
 
-def _standardised(design: Floats) -> Floats:
-    scaled: Floats = (design - design.mean(axis=0)) / design.std(axis=0)
+def standardised(design: Floats) -> Floats:
+    scaled: Floats = (design - design.mean(axis=0)) / design.std(axis=0, ddof=1)
     return scaled
 
 
@@ -167,16 +166,10 @@ def _fit(sample: Sample) -> tuple[list[Term], float]:
     for covariate in sample.covariates:
         reference, *levels = covariate.present_levels() or ["", ""]
         names += [(covariate.name, level, reference) for level in levels]
-    frame = pd.DataFrame(_standardised(design)).add_prefix("x")
-    frame = frame.assign(time=sample.times, event=sample.events)
-    if stratified := bool(sample.strata.any()):
-        frame["stratum"] = sample.strata
-    diverged = "no convergence: the covariates together separate the events"
+    diverged = "perfect or nearly perfect separation: the model has no finite fit"
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            fit = CoxPHFitter(strata="stratum" if stratified else None).fit(
-                frame, "time", "event", fit_options=FIT_OPTIONS
-            )
+            fit = _lifelines_fit(standardised(design), sample)
     except (ConvergenceError, np.linalg.LinAlgError) as error:
         raise _CovariateError(names[-1][0], diverged) from error
     coefficients, errors = fit.params_.to_numpy(), fit.standard_errors_.to_numpy()
@@ -185,7 +178,20 @@ def _fit(sample: Sample) -> tuple[list[Term], float]:
     terms = [
         Term(*name, float(coefficient / scale), float(error / scale))
         for name, coefficient, error, scale in zip(
-            names, coefficients, errors, design.std(axis=0), strict=True
+            names, coefficients, errors, design.std(axis=0, ddof=1), strict=True
         )
     ]
     return terms, float(fit.log_likelihood_)
+
+
+def _lifelines_fit(design: Floats, sample: Sample) -> CoxPHFitter:
+    # From its own start, lifelines stops while the fourth digit is still moving, and in a small
+    # cohort with a strong score it can overshoot and return a point far from the maximum.
+    start = maximum(design, sample.times, sample.events, sample.strata)
+    if start is None:
+        raise ConvergenceError("the likelihood has no maximum")
+    frame = pd.DataFrame(design).add_prefix("x").assign(time=sample.times, event=sample.events)
+    if stratified := bool(sample.strata.any()):
+        frame["stratum"] = sample.strata
+    fitter = CoxPHFitter(strata="stratum" if stratified else None)
+    return fitter.fit(frame, "time", "event", initial_point=start)

@@ -18,10 +18,11 @@ class Curve:
     values: Floats
     low: Floats
     high: Floats
+    complete: bool  # the last patients had an event, so the last value is final
 
     def at(self, time: float) -> Estimate | None:
-        """None beyond the last patient's follow-up, where nothing is known."""
-        if time > self.times[-1]:
+        """None beyond the last patient's follow-up, unless no patient was left to follow."""
+        if time > self.times[-1] and not self.complete:
             return None
         step = np.searchsorted(self.times, time, "right") - 1
         value, low, high = (float(line[step]) for line in (self.values, self.low, self.high))
@@ -31,9 +32,8 @@ class Curve:
 def kaplan_meier(times: Floats, events: Mask) -> Curve:
     """With Greenwood's variance and the log-log interval."""
     fit = KaplanMeierFitter().fit(times, events)
-    return Curve(
-        fit.timeline, fit.survival_function_.values[:, 0], *fit.confidence_interval_.values.T
-    )
+    survival, (low, high) = fit.survival_function_.values[:, 0], fit.confidence_interval_.values.T
+    return Curve(fit.timeline, survival, low, high, complete=bool(survival[-1] == 0))
 
 
 def median_time(curve: Curve) -> float | None:
@@ -77,7 +77,7 @@ def cumulative_incidence(times: Floats, events: Mask, competing: Mask) -> Curve:
         np.bincount(step[:-1], kind, len(moments)) for kind in (events, events | competing)
     )
     free_before = np.append(1.0, np.cumprod(1 - ended / risk)[:-1])
-    incidence = np.cumsum(free_before * wanted / risk)
+    incidence = np.cumsum(free_before * wanted / risk).clip(max=1)
 
     # Each earlier time adds a * gap^2 - 2 b * gap + c, where gap is the incidence gained since.
     a = np.divide(ended, risk * (risk - ended), out=np.zeros(len(risk)), where=risk > ended)
@@ -91,4 +91,5 @@ def cumulative_incidence(times: Floats, events: Mask, competing: Mask) -> Curve:
     inside = (incidence > 0) & (incidence < 1 - 1e-12)
     share = np.where(inside, incidence, 0.5)
     spread = inside * Z_95 * np.sqrt(variance.clip(0)) / (share * -np.log(share))
-    return Curve(moments, incidence, incidence ** np.exp(spread), incidence ** np.exp(-spread))
+    low, high = incidence ** np.exp(spread), incidence ** np.exp(-spread)
+    return Curve(moments, incidence, low, high, complete=bool(ended[-1] == risk[-1]))

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from mdss.errors import MdssError
@@ -31,8 +31,14 @@ TABLE_NAMES = ("clinical.csv", "clinical.tsv", "clinical.xlsx")
 STAGE = re.compile(r"(?:stage ?)?(iv|i{1,3}|[0-4]) ?[a-d]?")
 ROMAN = {"1": "I", "2": "II", "3": "III", "4": "IV"}
 SEXES = {"f": "female", "m": "male"}
+OUTCOME_COLUMNS = {
+    "dmr": "distant recurrence",
+    "follow_up": "the length of follow-up",
+    "melanoma_death": "death from melanoma",
+}
 
 Columns = Mapping[str, Column]
+Values = dict[str, Sequence[float | str | None]]
 
 
 def find_table(folder: Path, columns: ClinicalSettings) -> Path | None:
@@ -57,6 +63,7 @@ def read_clinical(
     table, exclusions = _eligible_rows(table, columns)
     found = find_columns(table, columns)
     covariates = _covariates(table, found, columns)
+    described = _more_columns(table, columns.described, columns)
     blank = [None] * len(table.rows)
     sites = read_categories(found["site"]) if "site" in found else blank
     slides = found["slide"].cells if "slide" in found else [""] * len(table.rows)
@@ -70,12 +77,13 @@ def read_clinical(
             survival_of(history),
             recurrence_of(history),
             {name: values[at] for name, values in covariates.items()},
+            {name: values[at] for name, values in described.items()},
         )
         for at, history in enumerate(_histories(found, columns))
     ]
     patients = _merge_rows(table, rows)
     headers = {role: column.name for role, column in found.items()}
-    return ClinicalTable(path, patients, exclusions, headers, _notes(patients))
+    return ClinicalTable(path, patients, exclusions, headers, [*_absent(found), *_late(patients)])
 
 
 def _eligible_rows(table: Table, settings: ClinicalSettings) -> tuple[Table, list[Exclusion]]:
@@ -163,10 +171,8 @@ def _flags(event: Event, columns: Columns, settings: ClinicalSettings) -> Sequen
     return flags
 
 
-def _covariates(
-    table: Table, columns: Columns, settings: ClinicalSettings
-) -> dict[str, Sequence[float | str | None]]:
-    found: dict[str, Sequence[float | str | None]] = {}
+def _covariates(table: Table, columns: Columns, settings: ClinicalSettings) -> Values:
+    found: Values = {}
     if "age" in columns:
         found["age"] = read_numbers(columns["age"], "years|y")
     if "sex" in columns:
@@ -185,14 +191,16 @@ def _covariates(
             if isinstance(value, float) and value < 0:
                 raise columns[name].error(at, "is negative; leave the cell empty if it is unknown")
     standard = {columns[name].name for name in found}
-    for names, read in (
-        (settings.covariates, read_covariate),
-        (settings.categories, read_categories),
-    ):
-        for column in map(table.column, names):
-            if column.name not in standard:
-                found[column.name] = read(column)
-    return found
+    more = _more_columns(table, settings.covariates, settings)
+    return found | {name: values for name, values in more.items() if name not in standard}
+
+
+def _more_columns(table: Table, names: Sequence[str], settings: ClinicalSettings) -> Values:
+    coded = {table.column(name).name for name in settings.categories}
+    return {
+        column.name: read_categories(column) if column.name in coded else read_covariate(column)
+        for column in map(table.column, names)
+    }
 
 
 def _main_stage(stage: str) -> str:
@@ -204,17 +212,17 @@ def _merge_rows(table: Table, rows: Sequence[ClinicalPatient]) -> dict[str, Clin
     """One patient for each ID and site. Rows of one patient may differ only in their slides."""
     merged: dict[tuple[str, str], tuple[int, ClinicalPatient]] = {}
     for (number, _), row in zip(table.rows, rows, strict=True):
-        key = (patient_key(row.id), row.site)
-        first_number, first = merged.setdefault(key, (number, row))
+        identity = (patient_key(row.id), row.site)
+        first_number, first = merged.setdefault(identity, (number, row))
         if first is row:
             continue
-        facts, earlier = ({**asdict(one.history), **one.covariates} for one in (row, first))
+        facts, earlier = ({**vars(one.history), **one.covariates} for one in (row, first))
         if differing := [name for name in facts if facts[name] != earlier[name]]:
             raise MdssError(
                 f"{table.path}: patient {row.id!r} is in rows {first_number} and {number}, "
                 f"which differ in {listing(differing)}"
             )
-        merged[key] = (first_number, replace(first, slides=first.slides + row.slides))
+        merged[identity] = (first_number, replace(first, slides=first.slides + row.slides))
     uses = Counter(key for key, _ in merged)
     for (key, site), (number, patient) in merged.items():
         if uses[key] > 1 and not site:
@@ -228,7 +236,15 @@ def _merge_rows(table: Table, rows: Sequence[ClinicalPatient]) -> dict[str, Clin
     }
 
 
-def _notes(patients: Mapping[str, ClinicalPatient]) -> list[str]:
+def _absent(columns: Columns) -> list[str]:
+    return [
+        f"The table has no recognised column for {what}; name one as `{role}` under [clinical]."
+        for role, what in OUTCOME_COLUMNS.items()
+        if role not in columns and TIME_OF.get(role) not in columns
+    ]
+
+
+def _late(patients: Mapping[str, ClinicalPatient]) -> list[str]:
     late = [
         name
         for name, patient in patients.items()

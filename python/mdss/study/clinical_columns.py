@@ -10,6 +10,12 @@ from mdss.study.table_times import UNIT_WORDS
 TIME_WORDS = {"time", "date"}.union(*UNIT_WORDS.values())
 FILLER_WORDS = {"to", "of", "at", "in", "from", "mm"}
 YES_OR_NO_HINT = re.compile(r"\b(y/n|yes/no|0/1|1/0)\b", re.IGNORECASE)
+LOCAL_RECURRENCE = re.compile(r"(?=.*(local|regional|nodal)).*(recur|relaps)", re.IGNORECASE)
+BODY_SITE = re.compile(
+    r"((left|right|upper|lower) )*(trunk|extremit(y|ies)|limbs?|head|neck|face|scalp|back|chest"
+    r"|arm|leg|foot|acral)\b",
+    re.IGNORECASE,
+)
 
 # Headers that are understood without a setting, less their time and filler words and spaces.
 USUAL_HEADERS = {
@@ -65,9 +71,29 @@ def find_columns(table: Table, settings: ClinicalSettings) -> dict[str, Column]:
             )
         if found:
             columns[role] = table.column(found[0])
+    # In a melanoma table, Site often means the body's. Taken for hospitals, it could make one
+    # patient in two cohorts pass for two people.
+    if not settings.site and "site" in columns and any(map(BODY_SITE.match, columns["site"].cells)):
+        del columns["site"]
     if "patient" not in columns:
         raise MdssError(
             f"{table.path}: no column of patient IDs among {listing(filter(None, table.header))}; "
             "name it as `patient` under [clinical] in project.toml"
         )
+    _require_local_recurrence_named(table, columns, settings)
     return columns
+
+
+def _require_local_recurrence_named(
+    table: Table, columns: dict[str, Column], settings: ClinicalSettings
+) -> None:
+    """Any other column that is missed shows as missing results, but this one changes labels."""
+    if settings.local_recurrence == "" or any(role.startswith("local") for role in columns):
+        return
+    taken = {column.name for column in columns.values()}
+    for name in table.header:
+        if name not in taken and LOCAL_RECURRENCE.match(name):
+            raise MdssError(
+                f"{table.path}: column {name!r} may hold local recurrences, which change labels; "
+                'name it as `local_recurrence` under [clinical], or set that to ""'
+            )

@@ -9,13 +9,15 @@ from typing import Literal
 from mdss.study.outcomes import History, Outcome
 from mdss.study.table_values import plain
 
+EVERYTHING = "everything"
+
 
 @dataclass(frozen=True)
 class Exclusion:
     kind: Literal["patient", "slide"]
     name: str
     reason: str
-    stage: str = ""  # the analysis that does without it; empty for the whole study
+    stage: str = EVERYTHING  # the analysis that does without it
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class ClinicalPatient:
     survival: Outcome | str  # disease-specific; text says why it is not known
     recurrence: Outcome | str
     covariates: Mapping[str, float | str | None]
+    described: Mapping[str, float | str | None]  # for the cohort table, but not for the models
 
 
 @dataclass(frozen=True)

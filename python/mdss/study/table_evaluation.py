@@ -1,6 +1,5 @@
 """The study's statistics for any score column of any table."""
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -26,7 +25,7 @@ from mdss.stats.cutoff import median_cutoff
 from mdss.study.clinical_columns import usual_role
 from mdss.study.clinical_records import Exclusion, patient_key
 from mdss.study.outcomes import Ending, Outcome, outcome
-from mdss.study.table_file import Column, Table, listing, read_table, same_header
+from mdss.study.table_file import Column, Table, read_table, same_header
 from mdss.study.table_times import MONTHS_IN, read_amounts, unit_in_header
 from mdss.study.table_values import has_code, is_missing, read_covariate, read_flags, read_numbers
 
@@ -36,12 +35,12 @@ SURVIVAL = EndpointWords(
 
 
 def evaluate_table(
-    table: Path,
+    table: Path | str,
     *,
     score: str,
     time: str,
     event: str,
-    out: Path,
+    out: Path | str,
     event_value: str | None = None,
     competing_value: str | None = None,
     time_unit: TimeUnit | None = None,
@@ -59,9 +58,11 @@ def evaluate_table(
         raise MdssError(f"the time unit is days, months or years, not {time_unit!r}")
     if cutoff is not None and not np.isfinite(cutoff):
         raise MdssError(f"the cutoff must be a number, not {cutoff}")
+    table, out = Path(table), Path(out)
     named = [score, time, event, *filter(None, [label]), *covariates]
     rows = read_table(table, lambda header: any(same_header(header, one) for one in named), sheet)
     rows, exclusions = _scored_rows(rows, score)
+    _require_one_row_each(rows)
     names = _row_names(rows)
     unit = time_unit or unit_in_header(rows.column(time).name)
     outcomes = _outcomes(rows.column(time), rows.column(event), unit, event_value, competing_value)
@@ -107,14 +108,10 @@ def evaluate_table(
         "Time": f"{time}, in {unit}" if unit else time,
         "Event": event if event_value is None else f"{event} is {event_value}",
     }
-    write_results(out, f"{score} in {table.name}", results, notices=_repeats(rows), about=about)
-    metrics = cohort_metrics(analysis, calibration) | {"rows_without_score": _count(exclusions)}
+    write_results(out, f"{score} in {table.name}", results, about=about)
+    metrics = cohort_metrics(results.cohorts[0], calibration)
     write_json(out / "metrics.json", metrics)
     return metrics
-
-
-def _count(exclusions: Sequence[Exclusion]) -> int:
-    return sum(not exclusion.stage for exclusion in exclusions)
 
 
 def _scored_rows(table: Table, score: str) -> tuple[Table, list[Exclusion]]:
@@ -125,25 +122,28 @@ def _scored_rows(table: Table, score: str) -> tuple[Table, list[Exclusion]]:
     return table.where(scored), [Exclusion("patient", name, "score missing") for name in unscored]
 
 
-def _ids(table: Table) -> list[str]:
-    """The patients' IDs, if a header says that a column holds them."""
-    at = next((at for at, name in enumerate(table.header) if usual_role(name) == "patient"), None)
+def _usual_cells(table: Table, role: str) -> list[str]:
+    """The patients' IDs or sites, if a header says that a column holds them."""
+    at = next((at for at, name in enumerate(table.header) if usual_role(name) == role), None)
     return ["" if at is None or is_missing(cells[at]) else cells[at] for _, cells in table.rows]
 
 
 def _row_names(table: Table) -> list[str]:
-    return [name or f"row {row}" for name, (row, _) in zip(_ids(table), table.rows, strict=True)]
+    ids = _usual_cells(table, "patient")
+    return [name or f"row {row}" for name, (row, _) in zip(ids, table.rows, strict=True)]
 
 
-def _repeats(table: Table) -> list[str]:
-    ids = list(filter(None, _ids(table)))
-    uses = Counter(map(patient_key, ids))
-    repeated = [name for name in ids if uses[patient_key(name)] > 1]
-    notice = (
-        f"These IDs have several rows: {listing(repeated, most=10)}. Each row counts as a "
-        "patient; if they are the same patients, the intervals and p values are too small."
-    )
-    return [notice] if repeated else []
+def _require_one_row_each(table: Table) -> None:
+    """A patient counted twice would make every interval too narrow."""
+    first_rows: dict[tuple[str, str], int] = {}
+    ids, sites = _usual_cells(table, "patient"), _usual_cells(table, "site")
+    for name, site, (row, _) in zip(ids, sites, table.rows, strict=True):
+        first = first_rows.setdefault((patient_key(name), patient_key(site)), row)
+        if name and first != row:
+            raise MdssError(
+                f"{table.path}: patient {name!r} is in rows {first} and {row}; "
+                "the statistics need one row for each patient"
+            )
 
 
 def _outcomes(

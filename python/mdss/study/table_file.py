@@ -22,6 +22,7 @@ HEADER_SEARCH_ROWS = 50
 SEPARATORS = ",;\t|"
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 UNREADABLE_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers")
+SUMMARY = re.compile(r"((grand )?totals?|sum|mean|median|average|count):?", re.IGNORECASE)
 
 Row = tuple[int, list[str]]  # its number as a spreadsheet shows it, and its cells
 Recogniser = Callable[[str], bool]
@@ -190,16 +191,19 @@ def _table(path: Path, header: Row, rows: Iterable[Row]) -> Table:
     width = len(names)
     body: list[Row] = []
     for number, cells in rows:
-        if number <= start or not any(cells) or cells == names:
+        if number <= start or cells == names:
             continue
         if path.suffix.lower() not in WORKBOOK_SUFFIXES and any(cells[width:]):
             raise MdssError(
                 f"{path}: row {number} has {len(cells)} cells but the header has {width}; "
                 "a value that holds the separator needs quotes"
             )
-        body.append((number, cells[:width] + [""] * (width - len(cells))))
+        if any(cells[:width]):
+            body.append((number, cells[:width] + [""] * (width - len(cells))))
         _limit(path, len(body), MAX_ROWS, "rows")
         _limit(path, len(body) * width, MAX_CELLS, "cells")
+    while body and SUMMARY.fullmatch(next(filter(None, body[-1][1]))):
+        body.pop()  # a spreadsheet's row of totals is no patient
     if not body:
         raise MdssError(f"{path}: has no rows below its header")
     return Table(path, [" ".join(name.split()) for name in names], body)

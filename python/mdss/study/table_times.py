@@ -70,7 +70,7 @@ def _amounts_in_months(column: Column, stated: TimeUnit | None) -> list[float | 
         if any(times):
             raise MdssError(
                 f"{column.table.path}: the unit of column {column.name!r} is not known; "
-                'set `time_unit` to "days", "months" or "years"'
+                'set `time_unit` to "days", "months" or "years", or save its dates as dates'
             )
         return times
     return [None if time is None else time * MONTHS_IN[unit] for time in times]
@@ -109,7 +109,9 @@ def _date_order(columns: Sequence[Column]) -> DateOrder:
         for index, cell in enumerate(column.cells):
             if parts := DAY_AND_MONTH.fullmatch(_day_text(cell)):
                 first, second = int(parts[1]), int(parts[2])
-                if max(first, second) > 12:
+                if "-" in cell and len(parts[3]) == 2:  # 15-03-25 may also begin with its year
+                    doubt = doubt or (column, index)
+                elif max(first, second) > 12:
                     proofs.setdefault("day first" if first > 12 else "month first", (column, index))
                 elif first != second:
                     doubt = doubt or (column, index)

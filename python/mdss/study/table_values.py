@@ -55,7 +55,7 @@ def is_missing(cell: str) -> bool:
 
 def code(cell: str | int) -> str:
     """A cell as a code to compare: `Yes` is `yes`, and `1.0` is `1`."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", plain(str(cell)))
+    return re.sub(r"^(\d+)(?:[.,]0+)?(?:e\+?0+)?$", r"\1", plain(str(cell)))
 
 
 def has_code(column: Column, values: Sequence[str | int]) -> list[bool]:
@@ -143,7 +143,7 @@ def _decimal_marks(column: Column, texts: Sequence[str]) -> set[str]:
 
 
 def _marks_in(texts: Iterable[str]) -> set[str]:
-    marks = set()
+    marks: set[str] = set()
     for text in set(texts):
         digits = text.removesuffix("%").strip()
         if AMBIGUOUS.fullmatch(digits):
