@@ -1,5 +1,6 @@
-"""Slide files by name. Nothing here opens one."""
+"""Which files are slides, and which belong together. No pixels are read here."""
 
+import re
 from pathlib import Path
 
 # Longest first, so that `.ome.tif` is one extension.
@@ -7,6 +8,15 @@ SLIDE_SUFFIXES = (
     ".ome.tiff", ".ome.tif", ".ome.btf", ".svslide", ".tiff", ".ndpi", ".mrxs", ".jpeg",
     ".svs", ".scn", ".tif", ".btf", ".bif", ".vms", ".vmu", ".czi", ".dcm", ".avs", ".png", ".jpg",
 )  # fmt: skip
+# Photographs of the whole glass and of its label, which can show a patient's name.
+PHOTOGRAPH = re.compile(r"(?<![a-z])(label|macro|overview|thumbnail|preview)(?![a-z])", re.I)
+
+
+def is_slide(name: str) -> bool:
+    """Some scanners save those photographs as pictures beside the slide."""
+    if name.lower().endswith((".png", ".jpg", ".jpeg")):
+        return not PHOTOGRAPH.search(name)
+    return name.lower().endswith(SLIDE_SUFFIXES)
 
 
 def slide_name(path: Path) -> str:
@@ -27,4 +37,8 @@ def slide_files(path: Path) -> list[Path]:
         lines = path.read_text(encoding="utf-8", errors="replace").splitlines()
         named = {line.partition("=")[2].strip() for line in lines}
         return [path, *sorted(file for file in path.parent.iterdir() if file.name in named)]
+    if suffix == ".dcm" and path.is_file():
+        from mdss.slides.dicom_series import others_of_series
+
+        return [path, *others_of_series(path)]
     return [path]

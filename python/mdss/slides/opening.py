@@ -64,7 +64,7 @@ def _fault(mpp: tuple[float, float]) -> str | None:
 def _scans(path: Path) -> list[Scan]:
     try:
         return _read_scans(path)
-    except SlideError:
+    except (SlideError, ImportError):
         raise
     except Exception as error:  # a damaged header can make a parser raise anything
         if isinstance(error, OSError) and error.strerror:

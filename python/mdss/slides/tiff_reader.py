@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 from tifffile import RESUNIT, TiffFile, TiffPage, TiffPages, TiffPageSeries
 
+from mdss.slides.formats import PHOTOGRAPH
 from mdss.slides.levels import Level, Scan
 from mdss.slides.tiff_level import TiffLevel
 
@@ -22,9 +23,7 @@ RESOLUTION_UNITS = {
     RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm",
     RESUNIT.MICROMETER: "um",
 }  # fmt: skip
-# Photographs of the whole glass and of its label, which can show a patient's name.
-PHOTOGRAPH = re.compile(r"\b(label|macro|overview|thumbnail|preview)\b", re.IGNORECASE)
-# Converters can drop those names. Such photographs are smaller than this, and have coarser pixels.
+# Converters can drop a label's or overview's name. Those are smaller than this, and coarser.
 MAX_PHOTOGRAPH_PIXELS = 8_000_000
 MIN_PHOTOGRAPH_MPP = 4.0
 
@@ -57,7 +56,7 @@ def ome_scans(path: Path, tiff: TiffFile) -> list[Scan]:
             series=place,
         )
         for place, image in enumerate(images)
-        if not PHOTOGRAPH.search(image.series.name.replace("_", " "))
+        if not PHOTOGRAPH.search(image.series.name)
         and (image is largest or _is_region(image, images))
     ]
 

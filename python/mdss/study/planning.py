@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mdss.errors import MdssError
 from mdss.parallel import progress
-from mdss.slides.formats import SLIDE_SUFFIXES, slide_files, slide_name
+from mdss.slides.formats import is_slide, slide_files, slide_name
 from mdss.study.isolation import Worker
 from mdss.study.job import Job
 
@@ -32,12 +32,19 @@ def find_slides(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if is_visible(name)]
         if "slide.json" not in names:  # results hold pictures, which are not slides
-            slides = (name for name in names if name.lower().endswith(SLIDE_SUFFIXES))
-            found += [Path(parent, name) for name in filter(is_visible, slides)]
+            found += [Path(parent, name) for name in names if is_visible(name) and is_slide(name)]
         else:
             folders.clear()
-    companions = {file for slide in found for file in slide_files(slide)[1:]}
-    return sorted(set(found) - companions)
+    return without_companions(sorted(found))
+
+
+def without_companions(files: Sequence[Path]) -> list[Path]:
+    """Of files that each open the same slide, the first stands for it."""
+    companions: set[Path] = set()
+    for file in files:
+        if file not in companions:
+            companions.update(slide_files(file)[1:])
+    return [file for file in files if file not in companions]
 
 
 def is_visible(name: str) -> bool:

@@ -17,6 +17,7 @@ from mdss.study.planning import (
     name_clashes,
     plan_jobs,
     refuse,
+    without_companions,
 )
 from mdss.study.project import STUDY_FILE, Study, open_study
 from mdss.study.record import SlideRecord
@@ -119,7 +120,7 @@ def slide_paths(slides: Paths) -> list[Path]:
         files += found
     if nameless := [file for file in files if not slide_name(file).strip(". ")]:
         raise MdssError(f"{nameless[0]}: has no name to give its result folder; rename it")
-    return list(dict.fromkeys(files))
+    return without_companions(list(dict.fromkeys(files)))
 
 
 def as_paths(given: Paths) -> list[Path]:
