@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
-READY := .venv/.installed
+READY := .venv/.installed .venv/.compiled
 
 .PHONY: install demo test segment sample predict overlay train evaluate bench
 
 install: $(READY)
 
-$(READY): pyproject.toml constraints.txt
+.venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# numba keeps a compiled function until its own file changes, even if one that it calls has.
+.venv/.compiled: $(shell grep -rl --include='*.py' mdss.jit python/mdss) | .venv/.installed
+	find python/mdss -name '*.nb[ic]' -delete
 	touch $@
 
 demo train evaluate: $(READY)

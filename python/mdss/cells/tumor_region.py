@@ -52,7 +52,7 @@ def propose_tumor_region(
     masses = _masses(dense & ~epidermis, radius)
     tumor = _spread(masses, round(FRINGE_UM / step_um), within=(dense | covered) & ~epidermis)
     tumor = _spread(_filled(tumor, step_um), round(settings.margin_um / step_um)) & ~epidermis
-    return _outline(tumor, step_um / mpp) & survey.tissue_region()
+    return _outline(tumor & tissue, step_um / mpp) & shapely.box(0, 0, *survey.size)
 
 
 def _open_spaces(survey: Survey, mpp: float) -> Mask:
@@ -126,4 +126,4 @@ def _outline(tumor: Mask, step: float) -> BaseGeometry:
     pieces = shapely.get_parts(mask_to_region(tumor, step))
     areas = shapely.area(pieces)
     large = shapely.MultiPolygon(list(pieces[areas >= MIN_SHARE_OF_LARGEST * areas.max(initial=0)]))
-    return shapely.make_valid(large.simplify(step))
+    return large.simplify(step).buffer(0)  # simplified pieces can overlap

@@ -116,6 +116,7 @@ def study_cutoff(scored: Sequence[Scored], min_sensitivity: float) -> float:
         for patient, prediction in predictions.items()
         if role == source
         and not prediction.no_call
+        and prediction.score is not None
         and (label := cohort.label_of(patient)) is not None
     ]
     return choose_cutoff(

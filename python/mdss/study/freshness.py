@@ -6,9 +6,21 @@ from pathlib import Path
 
 from mdss.files import write_text
 
+KEYS = ".keys"
+
 
 def key_file(result: Path) -> Path:
-    return result.parent / ".keys" / result.name
+    return result.parent / KEYS / result.name
+
+
+def results_in(folder: Path) -> list[Path]:
+    """Only files that mdss made, never what a user has put beside them."""
+    return [folder / key.name for key in folder.glob(f"{KEYS}/*")]
+
+
+def remove(result: Path) -> None:
+    result.unlink(missing_ok=True)
+    key_file(result).unlink()
 
 
 def is_current(result: Path, key: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from mdss.files import digest
 from mdss.model.prediction import Prediction
@@ -11,7 +11,8 @@ from mdss.parallel import progress
 from mdss.report.spreadsheet import write_csv
 from mdss.study.cohort import Cohort
 from mdss.study.folder import SURVEY
-from mdss.study.freshness import is_current, locked, making
+from mdss.study.freshness import is_current, locked, making, remove, results_in
+from mdss.study.project import PROJECT_FILE
 from mdss.study.provenance import evidence, usable
 from mdss.study.trained import TrainedModel
 from mdss.study.training import patient_of
@@ -75,17 +76,29 @@ def publish(
     cohort: Cohort, predictions: Mapping[str, Prediction], model: TrainedModel
 ) -> list[PatientResult]:
     """Write each patient's page and the table of scores, under the model's cutoff."""
-    cutoff, results = model.card.cutoff, []
+    cutoff, results, keys = model.card.cutoff, [], {}
     with locked(cohort.results):
         for patient, prediction in progress(predictions.items(), "Patient pages"):
             page = patient_file(cohort.results, patient, ".html")
-            key = digest(prediction_key(cohort, patient, model), cutoff)
+            key = keys[patient] = digest(prediction_key(cohort, patient, model), cutoff)
             if not is_current(page, key):
                 with making(page, key):
                     write_page(page, cohort, patient, prediction, model)
             results.append(PatientResult(patient, prediction, risk_group(prediction, cutoff), page))
-        write_scores(cohort.results / SCORES, results, model)
+        table = cohort.results / SCORES
+        if not is_current(table, key := digest(keys)):
+            with making(table, key):
+                write_scores(table, results, model)
+        if (cohort.project.folder / PROJECT_FILE).exists():
+            remove_former_patients(cohort)
     return results
+
+
+def remove_former_patients(cohort: Cohort) -> None:
+    """After a slide is paired anew, its old page would show a score under the wrong patient."""
+    for path in results_in(cohort.results / PATIENTS):
+        if unquote(path.stem) not in cohort.matching.slides:
+            remove(path)
 
 
 def risk_group(prediction: Prediction, cutoff: float) -> str:

@@ -1,6 +1,6 @@
 """One slide from its pixels to its sequences. A stage runs only if its own inputs changed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -21,7 +21,7 @@ from mdss.files import digest, file_digest
 from mdss.report.slide_page import write_slide_page
 from mdss.slides.formats import slide_files
 from mdss.slides.slide import Slide
-from mdss.slides.survey import Survey, survey_slide
+from mdss.slides.survey import OVERRULE, Survey, survey_slide
 from mdss.study import cell_stage
 from mdss.study.areas import Areas, polygons_of
 from mdss.study.folder import (
@@ -37,8 +37,6 @@ from mdss.study.job import Job, input_digest, stamp
 from mdss.study.record import FORMAT, ClassifierNote, Stage, StageName
 from mdss.study.til_summary import til_summary
 from mdss.version import VERSION
-
-OVERRULE = "To keep it, list it under `include` in project.toml, or pass --ignore-quality"
 
 
 def process_slide(job: Job) -> None:
@@ -76,15 +74,15 @@ class SlideRun:
             record.sampling = {}
         if self.job.goal == "sequences" and not exclusion:
             self.sample()
-        self.conclude(exclusion or record.sampling.get("reason"))
+        self.conclude(exclusion or record.sampling.get("reason"), record.stages.values())
         record.finished |= self.job_keys
         self.folder.save(record)
 
-    def conclude(self, exclusion: str | None) -> None:
+    def conclude(self, exclusion: str | None, stages: Iterable[Stage | None]) -> None:
         record = self.record
         record.status, record.reason = ("excluded", exclusion) if exclusion else ("ok", None)
         record.overruled = self.job.keep
-        record.warnings = [stage.warning for stage in record.stages.values() if stage.warning]
+        record.warnings = [stage.warning for stage in stages if stage and stage.warning]
         if unknown := self.marks.unknown_classes:
             record.warnings.append(
                 f"Annotations of unknown classes are unused: {', '.join(unknown)}"
@@ -202,7 +200,7 @@ class SlideRun:
             return "no cells were found in the analysed region"
         tumor, least = self.cells.counts()[CLASS_NAMES[TUMOR]], self.settings.min_tumor_cells
         if tumor < least and not self.job.keep:
-            return f"no tumor: {tumor} tumor cells, fewer than {least}. {OVERRULE}"
+            return f"no tumor: {tumor} tumor cells, fewer than {least}; {OVERRULE}"
         return None
 
     def sampling_basis(self) -> str:
@@ -224,9 +222,7 @@ class SlideRun:
         with self.writing("scores", stage, "tumor_region") as scratch:
             write_regions(scratch / MARKED_REGIONS, marked)
             tumor = None if exclusion else self.score_tumor_region(stage, scratch)
-            if earlier := record.stages.get("scores"):
-                earlier.warning = None
-            self.conclude(exclusion)
+            self.conclude(exclusion, [record.stages.get("cells"), stage])
             write_slide_page(
                 scratch / PAGE,
                 record,

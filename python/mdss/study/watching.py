@@ -1,9 +1,9 @@
 """`mdss segment --watch`: follow a scanner's output folder."""
 
 import logging
-import time
 from collections.abc import Iterator
 from pathlib import Path
+from time import sleep
 
 from mdss.errors import MdssError
 from mdss.settings.study import Engine
@@ -58,7 +58,7 @@ def watch(
                 # A service outlasts a full disk, a lost mount or a half-edited settings file.
                 if str(error) != complaint:
                     log.error(complaint := str(error))
-            time.sleep(poll_s)
+            sleep(poll_s)
 
 
 def stamps(project: Project) -> dict[Path, str]:
