@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 from mdss.arrays import Floats, Ints
+from mdss.cells.classes import IMMUNE
 from mdss.cells.classifiers.classifier import Origin
 from mdss.cells.classifiers.examples import Example, class_weights
 from mdss.cells.classifiers.forest_export import export_forest
@@ -13,12 +14,15 @@ from mdss.cells.measurements import MEASUREMENTS, PAPER_MEASUREMENTS, STAINS
 from mdss.cells.table import concatenate
 
 # Together these keep the file near 3 MB and a whole slide's vote under a second.
-TREES, MAX_LEAVES = 48, 500
+TREES, MAX_LEAVES = 64, 400
 MIN_CELLS_IN_LEAF = 5
 # Each tree draws this many from a pool of varied copies of the cells.
-CELLS_A_TREE, POOL_CELLS = 30_000, 300_000
+CELLS_A_TREE, POOL_CELLS = 25_000, 300_000
 # The widest factors by which both stains, each stain alone, and lengths are varied.
-STRENGTH, EACH_STAIN, SCALE = 1.7, 1.3, 1.15
+STRENGTH, EACH_STAIN, SCALE = 2.0, 1.5, 1.1
+# Lymphocytes packed in a dense field are outlined smaller, and their neighbours darken what is
+# measured as cytoplasm. Few are labelled so, and a forest would take such a field for debris.
+PACKED_SHARE, PACKED_SCALE, PACKED_DENSITY = 0.25, 0.75, 0.5
 # Bounds the paper's forest, whose trees grow with the data.
 MAX_PAPER_CELLS = 200_000
 
@@ -50,21 +54,29 @@ def fit_forest(examples: Sequence[Example], origin: Origin, seed: int, workers: 
         random_state=seed,
         n_jobs=workers,
     )
-    forest.fit(vary(rows[copies], names, random), labels[copies])
+    forest.fit(vary(rows[copies], labels[copies], names, random), labels[copies])
     return export_forest(forest, names, origin)
 
 
-def vary(rows: Floats, names: Sequence[str], random: np.random.Generator) -> Floats:
+def vary(rows: Floats, labels: Ints, names: Sequence[str], random: np.random.Generator) -> Floats:
     """The measurements that each cell would have under another stain and at another size."""
 
     def factors(widest: float) -> Floats:
         return widest ** random.uniform(-1, 1, (len(rows), 1)).astype(np.float32)
 
-    varied = rows * factors(SCALE) ** np.array([_dimension(name) for name in names], np.float32)
+    packed = (labels == IMMUNE) & (random.random(len(rows)) < PACKED_SHARE)
+    packing = (packed * random.random(len(rows), np.float32))[:, None]
+    scale = factors(SCALE) * PACKED_SCALE**packing
+    varied = rows * scale ** np.array([_dimension(name) for name in names], np.float32)
+    varied[:, [_is_hematoxylin_level(name) for name in names]] += PACKED_DENSITY * packing
     strength = factors(STRENGTH)
     for stain in STAINS:
         varied[:, [stain in name for name in names]] *= strength * factors(EACH_STAIN)
     return varied
+
+
+def _is_hematoxylin_level(name: str) -> bool:
+    return "Hematoxylin" in name and name.endswith(("mean", "max", "min"))
 
 
 def _dimension(name: str) -> int:
