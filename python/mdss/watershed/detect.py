@@ -43,7 +43,7 @@ def detect_cells(
     tiles = plan_tiles(region, downsample, slide.mpp, settings.cell_expansion_um)
 
     def detect(tile: Tile) -> TileCells:
-        return TileCells.of(tile.box, detect_in_tile(slide, tile, settings))
+        return TileCells.of(tile, detect_in_tile(slide, tile, settings))
 
     found = progress(map_in_threads(detect, tiles, workers), "Detecting cells", len(tiles))
     return resolve_overlaps(found, [tile.box for tile in tiles])

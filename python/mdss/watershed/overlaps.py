@@ -1,4 +1,8 @@
-"""Where tiles overlap, both find the same cells. Of two that overlap, the larger is kept."""
+"""Where tiles overlap, both find the same cells. Of two that overlap, one is kept.
+
+QuPath keeps the larger. But a cell beside a tile's cut grows into the place of neighbours that the
+tile cannot see, and would then remove them. So here a cell of a tile's core goes first.
+"""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,10 +15,11 @@ from mdss.arrays import Floats, Ints, Mask
 from mdss.cells.outlines import areas_and_centroids
 from mdss.cells.table import Cells, Outlines
 from mdss.jit import kernel
-from mdss.watershed.tiles import Box
+from mdss.watershed.tiles import Box, Tile
 
 # Two cells are one if they share more than this much of the smaller.
 SHARED_AREA = 0.1
+ABOVE_ANY_AREA = 1e9
 
 
 @dataclass(frozen=True)
@@ -26,13 +31,16 @@ class TileCells:
     outlines: Outlines
     bounds: Floats  # left, top, right and bottom of each outline
     areas: Floats
+    merits: Floats  # the area, raised above any other for the cells of the core
     kept: Mask
 
     @classmethod
-    def of(cls, box: Box, cells: Cells) -> Self:
+    def of(cls, tile: Tile, cells: Cells) -> Self:
         outlines = cells.boundaries or cells.nuclei or Outlines.blank(0)
         bounds, areas = _bounds(outlines.points, outlines.offsets), areas_and_centroids(outlines)[0]
-        return cls(box, cells, outlines, bounds, areas, np.ones(len(cells), np.bool_))
+        in_core = ((bounds[:, :2] >= tile.core[:2]) & (bounds[:, 2:] <= tile.core[2:])).all(axis=1)
+        merits = areas + in_core * ABOVE_ANY_AREA
+        return cls(tile.box, cells, outlines, bounds, areas, merits, np.ones(len(cells), np.bool_))
 
 
 def resolve_overlaps(found: Iterable[TileCells], boxes: Sequence[Box]) -> Iterator[Cells]:
@@ -49,64 +57,54 @@ def resolve_overlaps(found: Iterable[TileCells], boxes: Sequence[Box]) -> Iterat
                 yield done.cells.take(done.kept)
 
 
-def _meet(boxes: Floats | Ints, box: Box) -> Mask:
+def _meet(boxes: Floats | Ints, box: Box | Floats) -> Mask:
     left, top, right, bottom = boxes.T
     return np.asarray((left < box[2]) & (top < box[3]) & (right > box[0]) & (bottom > box[1]))
 
 
 def _remove_doubles(first: TileCells, second: TileCells) -> None:
+    """The best go first, so that no cell gives way to one that is later removed itself."""
     if not _meet(np.array(first.box), second.box):
         return
+    ours, theirs = _doubles(first, second)
+    merits = first.merits[ours], second.merits[theirs]
+    we_lose = merits[0] < merits[1]
+    for pair in np.lexsort((we_lose, -np.maximum(*merits))):
+        if first.kept[ours[pair]] and second.kept[theirs[pair]]:
+            if we_lose[pair]:
+                first.kept[ours[pair]] = False
+            else:
+                second.kept[theirs[pair]] = False
+
+
+def _doubles(first: TileCells, second: TileCells) -> tuple[Ints, Ints]:
+    """The pairs of cells, one of each tile, that share too much of their area."""
     ours = np.flatnonzero(first.kept & _meet(first.bounds, second.box))
     theirs = np.flatnonzero(second.kept & _meet(second.bounds, first.box))
-    _remove_smaller(
-        (
-            first.outlines.points,
-            first.outlines.offsets,
-            first.bounds,
-            first.areas,
-            first.kept,
-            ours,
-        ),
-        (
-            second.outlines.points,
-            second.outlines.offsets,
-            second.bounds,
-            second.areas,
-            second.kept,
-            theirs,
-        ),
-    )
+    rows, columns = np.nonzero(_meet(second.bounds[theirs], first.bounds[ours].T[..., None]))
+    ours, theirs = ours[rows], theirs[columns]
+    a, b = first.outlines.take(ours), second.outlines.take(theirs)
+    shared = shared_areas(a.points, a.offsets, b.points, b.offsets)
+    double = shared > SHARED_AREA * np.minimum(first.areas[ours], second.areas[theirs])
+    return ours[double], theirs[double]
 
 
 @kernel
-def _remove_smaller(first, second) -> None:
-    points, offsets, bounds, areas, kept, ours = first
-    its_points, its_offsets, its_bounds, its_areas, its_kept, theirs = second
-    for a in ours:
-        for b in theirs:
-            width = min(bounds[a, 2], its_bounds[b, 2]) - max(bounds[a, 0], its_bounds[b, 0])
-            height = min(bounds[a, 3], its_bounds[b, 3]) - max(bounds[a, 1], its_bounds[b, 1])
-            allowed = SHARED_AREA * min(areas[a], its_areas[b])
-            if max(width, 0) * height <= allowed or not (kept[a] and its_kept[b]):
-                continue
-            ring, its_ring = (
-                points[offsets[a] : offsets[a + 1]],
-                its_points[its_offsets[b] : its_offsets[b + 1]],
-            )
-            if shared_area(ring, its_ring) > allowed:
-                if areas[a] < its_areas[b]:
-                    kept[a] = False
-                else:
-                    its_kept[b] = False
+def shared_areas(points: Floats, offsets: Ints, its_points: Floats, its_offsets: Ints) -> Floats:
+    """The area that each outline has in common with its counterpart."""
+    areas = np.empty(len(offsets) - 1)
+    for i in range(len(areas)):
+        ring = points[offsets[i] : offsets[i + 1]]
+        areas[i] = _shared_area(ring, its_points[its_offsets[i] : its_offsets[i + 1]])
+    return areas
 
 
 @kernel
-def shared_area(first: Floats, second: Floats) -> float:
+def _shared_area(first: Floats, second: Floats) -> float:
     """The area that two simple polygons have in common.
 
-    A polygon is the signed sum of the trapezoids under its edges, so its overlap with another is the
-    signed sum of the overlaps of their trapezoids: the area under the lower of each pair of edges.
+    A polygon is the signed sum of the trapezoids under its edges, so its overlap with another is
+    the signed sum of the trapezoids' overlaps: the area under the lower of each pair of edges.
     """
     total, base = 0.0, first[0, 1]
     for i in range(len(first)):

@@ -18,6 +18,7 @@ NUCLEUS_REACH_UM = 10
 class Tile:
     box: Box
     region: BaseGeometry | None  # the part of the box to analyse; None for all of it
+    core: Box  # where cells are too far from a cut to be shaped by it
 
 
 def plan_tiles(
@@ -28,15 +29,15 @@ def plan_tiles(
         return []
     left, top, right, bottom = region.bounds
     if max(right - left, bottom - top) <= WHOLE_PX * downsample:
-        return [_tile_around(region)]
+        return [_tile_around(region, _box_around(region))]
     overlap = int(2 * (NUCLEUS_REACH_UM + expansion_um) / mpp)
-    tiles = []
+    tiles, rim = [], overlap // 2
     for y0, y1 in _cut_axis(top, bottom, int(TILE_PX * downsample), overlap):
         row = _clip(region, left, y0, right, y1)
         for x0, x1 in _cut_axis(left, right, int(TILE_PX * downsample), overlap):
             part = _clip(row, x0, y0, x1, y1)
             if part.area:
-                tiles.append(_tile_around(part))
+                tiles.append(_tile_around(part, (x0 + rim, y0 + rim, x1 - rim, y1 - rim)))
     return tiles
 
 
@@ -54,7 +55,11 @@ def _clip(region: BaseGeometry, *box: float) -> BaseGeometry:
     return shapely.multipolygons(parts[shapely.area(parts) > 0])
 
 
-def _tile_around(region: BaseGeometry) -> Tile:
+def _box_around(region: BaseGeometry) -> Box:
     left, top, right, bottom = region.bounds
-    box = math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)
-    return Tile(box, None if region.area == shapely.box(*box).area else region)
+    return math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)
+
+
+def _tile_around(region: BaseGeometry, core: Box) -> Tile:
+    box = _box_around(region)
+    return Tile(box, None if region.area == shapely.box(*box).area else region, core)
