@@ -11,7 +11,7 @@ LONGEST = 180
 
 
 def squared_distances(mask: Mask, target: bool, limit: int) -> Levels:
-    """The squared distance to the nearest pixel that equals `target`, or `limit` squared if less."""
+    """The squared distance to the nearest pixel that equals `target`, up to `limit` squared."""
     squares = blank(mask, np.uint16)
     _distances_in_columns(mask.view(np.uint8), int(target), limit, squares)
     _combine_columns(squares, limit)

@@ -13,13 +13,13 @@ from mdss.watershed.runs import Runs, find_runs
 
 # The flood goes block by block, since one of this side fits in the processor's cache.
 BLOCK = 288
-# A block takes in the nuclei that can reach it, and this many pixels more for the lines between them.
+# A block takes in the nuclei that can reach it, and this much more for the lines between them.
 SLACK = 5
 
 
 def expand_nuclei(labels: Labels, count: int, expansion: float) -> Runs:
-    """Grow the labels, in place, over the pixels nearer than the expansion. Returns the cytoplasm."""
-    reach, ranks = math.ceil(expansion), math.ceil(expansion**2) - 1
+    """Grow the labels, in place, over pixels nearer than the expansion. Returns the cytoplasm."""
+    reach, ranks = math.ceil(expansion), max(math.ceil(expansion**2) - 1, 0)
     squares, cytoplasm = squared_distances(labels > 0, True, reach), blank(labels, np.bool_)
     _flood_blocks(labels, squares, ranks, reach + SLACK, cytoplasm)
     starts, stops = find_runs(cytoplasm)
@@ -65,8 +65,8 @@ def _rank_by_distance(
 
 
 @kernel
-def _list_shores(block: Labels, sizes: Pixels, found: Pixels) -> int:
-    """Count the ranks, and list the pixels that are beside a nucleus or, as in QuPath, outermost."""
+def _list_shores(block: Labels, sizes: Pixels, found: Pixels) -> np.int64:
+    """Count the ranks, and list the pixels beside a nucleus or, as in QuPath, outermost."""
     height, width = block.shape
     sizes[:] = 0
     ranks, ranked, count = np.empty(width, np.uint32), np.uint64(0), np.uint64(0)
@@ -84,4 +84,4 @@ def _list_shores(block: Labels, sizes: Pixels, found: Pixels) -> int:
             found[count], count = (y + 1) * width - 2, count + np.uint64(1)
         for i in range(ranked):
             sizes[ranks[i]] += 1
-    return count
+    return np.int64(count)

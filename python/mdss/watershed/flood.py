@@ -7,7 +7,9 @@ from mdss.watershed.images import ONE, Labels, Pixels
 
 
 @kernel
-def flood(image: Labels, sizes: Pixels, found: Pixels, count: int, queue: Pixels) -> None:
+def flood(
+    image: Labels, sizes: Pixels, found: Pixels, count: int | np.int64, queue: Pixels
+) -> None:
     """Spread the labels, in place, over the pixels that hold minus their rank.
 
     `sizes[r]` pixels have rank r, from 1, and the flood starts at `found[:count]`. The lowest rank

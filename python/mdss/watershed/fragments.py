@@ -5,7 +5,7 @@ import numpy as np
 from mdss.arrays import Mask
 from mdss.jit import kernel
 from mdss.watershed.flood import flood
-from mdss.watershed.images import Labels, Levels, Pixels, blank
+from mdss.watershed.images import TOP_LEVEL, Labels, Levels, Pixels, blank
 from mdss.watershed.runs import Batches, find_components, list_pixels
 
 # The flood takes heights in this many ranks. More would move about one pixel in ten thousand.
@@ -29,7 +29,7 @@ def find_dark_fragments(
 @kernel
 def _mark_peaks(heights: Levels, least: float, peaks: Mask) -> None:
     """Of equal neighbours the first in reading order is the peak. None is on the image's edge."""
-    floor = np.uint16(np.ceil(least))
+    floor = np.uint16(min(np.ceil(least), TOP_LEVEL))
     for y in range(2, heights.shape[0] - 2):
         above, middle, below = heights[y - 1, 1:], heights[y, 1:], heights[y + 1, 1:]
         row = peaks[y, 2:-2]
@@ -83,7 +83,7 @@ def _flood_batches(
 
 @kernel
 def _list_outermost(starts: Pixels, stops: Pixels, height: int, width: int, found: Pixels) -> int:
-    """QuPath queues the image's outermost pixels from the start, so many of them stay unlabelled."""
+    """QuPath queues the image's outermost pixels from the start, so many stay unlabelled."""
     count = y = 0
     for run in range(len(starts)):
         while starts[run] >= (y + 1) * width:

@@ -11,6 +11,7 @@ from mdss.watershed.stains import Stains
 
 # What is added up for each compartment and stain.
 COUNT, SUM, SQUARES, MAX, MIN = range(5)
+Running = tuple[float, float, float, float]  # all of them but the count
 
 
 def measure_intensities(
@@ -82,7 +83,7 @@ def _add_up(
 
 
 @kernel
-def _load(totals, owner, stain):
+def _load(totals: Floats, owner: np.uint64, stain: int) -> Running:
     return (
         totals[owner, stain, SUM],
         totals[owner, stain, SQUARES],
@@ -92,7 +93,7 @@ def _load(totals, owner, stain):
 
 
 @kernel
-def _include(so_far, value):
+def _include(so_far: Running, value: float) -> Running:
     total, squares, highest, lowest = so_far
     return (
         total + value,

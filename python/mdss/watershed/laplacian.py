@@ -1,7 +1,7 @@
 """The Laplacian of a Gaussian, signed so that nuclei are positive.
 
 Only the order of its positive values matters, so it is kept as a 16-bit height: 0 where it is not
-positive, else its square root, which leaves the finest steps for the low values that most pixels have.
+positive, else its square root, which keeps the finest steps for the low values of most pixels.
 """
 
 import math
@@ -28,7 +28,8 @@ def laplacian_heights(image: Levels, sigma: float) -> Levels:
 
 
 def height_of(laplacian: float, sigma: float) -> float:
-    """The height that stands for a Laplacian, in levels. None can reach the top of the scale."""
+    """The height that stands for a Laplacian, in levels. Only at an image's edge, where the
+    repeated pixels make a spot endless, can one reach the top of the scale."""
     greatest = TOP_LEVEL * min(4.1, 1.1 / sigma**2)
     return TOP_LEVEL * math.sqrt(laplacian / greatest)
 
@@ -50,7 +51,8 @@ def _laplacian_heights(image: Levels, weights: Floats, scale: float, heights: Le
         for x in range(width):
             around = (middle[x] + middle[x + 2]) + (above[x] + below[x])
             laplacian = max(np.float32(4) * middle[x + 1] - around, np.float32(0))
-            row[x] = np.int32(np.ceil(np.sqrt(laplacian) * np.float32(scale)))
+            height = np.int32(np.ceil(np.sqrt(laplacian) * np.float32(scale)))
+            row[x] = min(height, np.int32(TOP_LEVEL))
 
 
 @kernel

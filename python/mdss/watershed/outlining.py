@@ -97,7 +97,7 @@ def _outline_each(
 
 @kernel
 def _read_ahead(labels: Labels, fetched: int, first: int) -> int:
-    """Bring the rows below a pixel into the cache, in order. Tracing would wait for each in turn."""
+    """Bring the rows below a pixel into the cache, in order. Tracing would wait for each."""
     pixels, seen = labels.ravel(), 0
     start, stop = max(fetched, first), min(first + ROWS_AHEAD * labels.shape[1], labels.size)
     for pixel in range(start, stop, LABELS_PER_CACHE_LINE):

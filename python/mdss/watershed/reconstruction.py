@@ -75,13 +75,13 @@ def _sweep(image: Levels, ceiling: Levels, stale: Mask, first: int, last: int) -
 
 
 @kernel
-def _highest_reaching(pixels: Levels, limits: Levels, at: np.uint64, width: np.uint64) -> int:
-    """A sweep carries values far up or down but not sideways, so this looks two columns each way."""
+def _highest_reaching(pixels: Levels, limits: Levels, at: np.uint64, width: np.uint64) -> np.uint16:
+    """A sweep carries values far up or down but not sideways, so look two columns each way."""
     one, two = np.uint64(1), np.uint64(2)
 
-    def column(x: np.uint64) -> int:
-        return max(pixels[x - width], pixels[x], pixels[x + width])
+    def column(x: np.uint64) -> np.uint16:
+        return np.uint16(max(pixels[x - width], pixels[x], pixels[x + width]))
 
     left = max(column(at - one), min(column(at - two), limits[at - one]))
     right = max(column(at + one), min(column(at + two), limits[at + one]))
-    return min(max(left, column(at), right), limits[at])
+    return np.uint16(min(max(left, column(at), right), limits[at]))

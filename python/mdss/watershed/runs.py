@@ -25,10 +25,13 @@ class Runs:
     count: int
 
     def areas(self) -> Floats:
-        return np.bincount(self.owners, self.stops - self.starts, self.count)
+        return self._by_object(self.stops - self.starts)
 
     def sums(self, image: Levels) -> Floats:
-        return np.bincount(self.owners, _sum_runs(image, self.starts, self.stops), self.count)
+        return self._by_object(_sum_runs(image, self.starts, self.stops))
+
+    def _by_object(self, of_runs: Floats | Ints) -> Floats:
+        return np.asarray(np.bincount(self.owners, of_runs, self.count), np.float64)
 
     def owners_of(self, pixels: Ints) -> Ints:
         return self.owners[np.searchsorted(self.starts, pixels.astype(np.uint32), "right") - 1]
@@ -58,7 +61,7 @@ class Runs:
         )
 
 
-# The starts and stops of the runs, the run at which each batch ends, and the most pixels in a batch.
+# The runs' starts and stops, the run at which each batch ends, and the most pixels in a batch.
 Batches = tuple[Pixels, Pixels, Ints, int]
 
 
@@ -101,7 +104,7 @@ def _set_bits(words: NDArray[np.uint64], total: int) -> Pixels:
     positions, found = np.empty(total, np.uint32), 0
     for i, word in enumerate(words):
         while word:
-            positions[found] = 64 * i + np.int64(trailing_zeros(word))
+            positions[found] = 64 * i + np.int64(trailing_zeros(word))  # type: ignore[call-arg]
             word, found = word & (word - ONE), found + 1
     return positions
 

@@ -6,7 +6,7 @@ compass direction at a time. A pixel that would join two of them is left out.
 
 import numpy as np
 
-from mdss.arrays import Mask
+from mdss.arrays import Ints, Mask
 from mdss.jit import kernel
 from mdss.watershed.images import Bytes, Levels, Pixels, blank
 from mdss.watershed.runs import Batches, find_components, list_pixels
@@ -81,7 +81,9 @@ def _split_batches(
 
 
 @kernel
-def _sort_by_level(pixels, distances, rounding, marks, out):
+def _sort_by_level(
+    pixels: Pixels, distances: Levels, rounding: int, marks: Bytes, out: Pixels
+) -> Ints:
     """Summits first, then the farthest from the background. Returns where each group begins."""
     places = np.empty(len(pixels), np.uint8)
     bounds = np.zeros(FARTHEST + 3, np.int64)
@@ -98,8 +100,8 @@ def _sort_by_level(pixels, distances, rounding, marks, out):
 
 
 @kernel
-def _grow(waiting: Pixels, patterns: Bytes, taken: Pixels) -> int:
-    """Take pixels, all at once for each direction, until none can be. The rest move to the front."""
+def _grow(waiting: Pixels, patterns: Bytes, taken: Pixels) -> np.int64:
+    """Take pixels, a direction at a time, until none can be. The rest move to the front."""
     flat, count, turn, possible = patterns.ravel(), np.uint64(len(waiting)), 0, 1
     while possible:
         direction = GROWTH_ORDER[turn % 8]

@@ -77,7 +77,7 @@ def _crest_heights(distances: Levels, heights: Levels) -> None:
 
 
 @kernel
-def _height_on_line(here: int, first: int, second: int, step: int) -> tuple[int, bool]:
+def _height_on_line(here: int, first: int, second: int, step: int) -> tuple[np.uint16, bool]:
     is_crest = here >= max(first, second)
     mean = np.uint16(np.uint16(first + second) >> 1)
     return np.uint16((mean if is_crest else min(first, second)) + step), is_crest

@@ -27,7 +27,7 @@ def trace(labels: Labels, first: int, ring: Floats) -> int:
         inside += 1
     while pixels[inside + width] == label and pixels[inside + width + 1] != label:
         inside += width
-    # The walk has just passed the pixel `inside` on its right, going by `step`. `out` is to its left.
+    # The walk has just passed the pixel `inside` on its right, going by `step`. `out` is its left.
     start, step, out = inside, width, 1
     x, y, count = inside % width, inside // width, 0
     while True:

@@ -24,7 +24,7 @@ def read_working_image(slide: Slide, box: Box, downsample: float) -> Rgb:
     rows = _sample_positions(top, bottom, slide.height, downsample, slide.downsamples[level])
     image = np.empty((len(rows), len(columns), 3), np.uint8)
     x, width = _span(columns)
-    count = math.ceil(width * _span(rows)[1] / BLOCK_PIXELS)
+    count = min(len(rows), math.ceil(width * _span(rows)[1] / BLOCK_PIXELS))
     for band, out in zip(np.array_split(rows, count), np.array_split(image, count), strict=True):
         y, height = _span(band)
         block = np.ascontiguousarray(slide.read_level(level, x, y, width, height))
@@ -37,7 +37,7 @@ def _sample_positions(start: int, stop: int, size: int, downsample: float, scale
     count = max(1, math.floor((stop - start) / downsample + 0.5))
     centres = (start + (np.arange(count) + 0.5) * downsample) / scale - 0.5
     last = max(0, round(size / scale) - 1)
-    return np.floor(np.clip(centres, 0, last) * SUBPIXELS + 1e-6).astype(np.int64)
+    return np.asarray(np.floor(np.clip(centres, 0, last) * SUBPIXELS + 1e-6), np.int64)
 
 
 def _span(positions: Ints) -> tuple[int, int]:
@@ -51,7 +51,7 @@ def _sample_bilinear(block: Rgb, rows: Ints, columns: Ints, out: Rgb) -> None:
     lines = block.reshape(len(block), -1)
     between, blended = np.empty(lines.shape[1], np.uint16), np.empty(lines.shape[1] - 3, np.uint8)
     firsts, weights = (columns // SUBPIXELS * 3).astype(np.uint32), columns % SUBPIXELS
-    # At a whole downsample all samples lie alike between their pixels, and a row is blended at once.
+    # At a whole downsample all samples lie alike between their pixels, so rows blend at once.
     alike = (weights == weights[0]).all()
     for y in range(len(rows)):
         above, below = lines[rows[y] // SUBPIXELS], lines[rows[y] // SUBPIXELS + 1]
@@ -72,5 +72,5 @@ def _sample_bilinear(block: Rgb, rows: Ints, columns: Ints, out: Rgb) -> None:
 
 
 @kernel
-def _blend(left: int, right: int, across: int) -> int:
+def _blend(left: int, right: int, across: int) -> np.uint32:
     return np.uint32(left * (SUBPIXELS - across) + right * across + SUBPIXELS**2 // 2) >> 16
