@@ -6,11 +6,12 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Self
 
 import msgspec
 
-from mdss.study.job import Job
+from mdss.study.job import Job, stamp
 
 # Opening reads only a header, so a slide that takes this long has hung.
 OPEN_LIMIT_MINUTES = 2.0
@@ -47,6 +48,8 @@ class Worker:
         self.served = 0
         self.cancelled = False
         self.guard = threading.Lock()
+        # A watch asks for failed slides again and again, and must not wait out a hang each time.
+        self.hung: set[tuple[Path, int, str, float]] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -57,6 +60,10 @@ class Worker:
     def ask(self, job: Job, *, only_open: bool = False) -> Reply:
         limit = job.settings.slide_time_limit_minutes
         limit = min(limit, OPEN_LIMIT_MINUTES) if only_open else limit
+        too_slow = Reply(f"{job.slide}: stopped after {limit:g} minutes (slide_time_limit_minutes)")
+        attempt = job.slide, job.image, stamp([job.slide] if job.slide.exists() else []), limit
+        if attempt in self.hung:
+            return too_slow
         process = self.start()
         assert process.stdin and process.stdout
         deadline = time.monotonic() + 60 * limit
@@ -75,7 +82,8 @@ class Worker:
         if self.cancelled:
             raise Cancelled
         if time.monotonic() >= deadline:
-            return Reply(f"{job.slide}: stopped after {limit:g} minutes (slide_time_limit_minutes)")
+            self.hung.add(attempt)
+            return too_slow
         return Reply(
             f"{job.slide}: the process that read it died (status {status}); "
             "the file may be damaged, or memory ran out"

@@ -1,13 +1,13 @@
 """`mdss segment --watch`: follow a scanner's output folder."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from time import sleep
 
 from mdss.errors import MdssError
 from mdss.settings.study import Engine
-from mdss.slides.formats import slide_files
+from mdss.slides.formats import slide_files, slide_name
 from mdss.study.checking import Findings
 from mdss.study.cohort import prepare_cohort
 from mdss.study.engines import study_engine, write_pin
@@ -49,7 +49,7 @@ def watch(
                 earlier, seen = seen, stamps(opened)
                 written = {slide: now for slide, now in seen.items() if earlier.get(slide) == now}
                 if written and (state := (written, other_inputs(opened))) != handled:
-                    records = carry(opened, list(written), runner)
+                    records = carry(opened, first_of_each_name(written), runner)
                     handled, known = state, reported
                     reported = {r.name: (r.source.stamp, r.status, r.finished) for r in records}
                     yield from (r for r in records if reported[r.name] != known.get(r.name))
@@ -63,6 +63,15 @@ def watch(
 
 def stamps(project: Project) -> dict[Path, str]:
     return {slide: stamp(slide_files(slide)) for slide in project.all_slides if slide.exists()}
+
+
+def first_of_each_name(slides: Iterable[Path]) -> list[Path]:
+    """A rescan under a name that is taken must not hold up all later slides."""
+    firsts: dict[str, Path] = {}
+    for slide in sorted(slides, key=lambda slide: slide.stat().st_ctime_ns):
+        if (first := firsts.setdefault(slide_name(slide).casefold(), slide)) != slide:
+            log.error(f"{slide}: left out, as {first} has the same name; rename one")
+    return sorted(firsts.values())
 
 
 def other_inputs(project: Project) -> str:

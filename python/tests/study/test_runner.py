@@ -9,6 +9,9 @@ import psutil
 import pytest
 
 import mdss
+from mdss.settings.study import Settings
+from mdss.study.isolation import Worker
+from mdss.study.job import Job
 from tests.support.studies import (
     contents,
     edit,
@@ -19,6 +22,7 @@ from tests.support.studies import (
     wait_until,
     with_startup_code,
     write_project,
+    write_slide,
     write_study,
 )
 
@@ -73,6 +77,20 @@ def test_a_hang_costs_only_its_slide(tmp_path, env):
     status, output = run("segment", "--project", project, env=env)
     assert (status, stages(project)) == (1, {"hangs": "failed", "z": "cells"})
     assert "stopped after" in output
+
+
+def test_a_hang_is_waited_out_once_until_the_file_changes(tmp_path, env, monkeypatch):
+    slide = write_slide(tmp_path / "hangs.tif")
+    monkeypatch.setenv("PYTHONPATH", env["PYTHONPATH"])
+    settings = Settings(slide_time_limit_minutes=0.001)
+    job = Job(slide=slide, out=tmp_path, goal="cells", settings=settings, engine="builtin")
+    with Worker() as worker:
+        reply, process = worker.ask(job), worker.process
+        assert "stopped after" in reply.error
+        assert (worker.ask(job), worker.process) == (reply, process)
+        write_slide(slide, seed=1)
+        worker.ask(job)
+        assert worker.process is not process
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -55,6 +55,15 @@ def test_a_stalled_copy_and_a_broken_setting_are_outlasted(sampled, tmp_path, mo
     assert "did you mean mpp" in caplog.text
 
 
+def test_a_rescan_under_a_taken_name_holds_up_no_other_slide(sampled, monkeypatch, caplog):
+    def scan():
+        write_slide(sampled / "slides" / "monday" / "P1.tif", 5)
+        write_slide(sampled / "slides" / "monday" / "p2.tif", 6)
+
+    assert watch_with(monkeypatch, sampled, scan, nothing) == [("p1", "ok"), ("p2", "ok")]
+    assert "P1.tif: left out" in caplog.text
+
+
 def test_a_new_slide_gets_a_score_if_there_is_a_model(evaluated, monkeypatch):
     project = evaluated / "incoming"
     (project / "slides").mkdir(parents=True)
