@@ -1,12 +1,14 @@
 """Can the model find signals planted in real tissue? These are not clinical outcomes.
 
-    cd python && python -m benchmarks.planted
+    cd python && python -m benchmarks.planted [SCENARIO ...]
 
 Each source patient of the labelled breast images becomes one patient, in the training or the test
-cohort. Finished runs are kept in bench/planted.json, so a stopped benchmark goes on.
+cohort. Checkpoints are kept in bench/planted, so a stopped benchmark goes on; delete that folder
+after a change to the network.
 """
 
-import json
+import itertools
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +22,6 @@ from skimage.color import rgb_from_hed
 from benchmarks.timing import DATA, SCRATCH
 from mdss.cells.classes import IMMUNE, OTHER, TUMOR
 from mdss.cells.table import Cells
-from mdss.files import write_json
 from mdss.model.patients import Patient
 from mdss.model.training import train_model
 from mdss.model.voting import predict_patient
@@ -128,10 +129,10 @@ def build_cohorts(scenario, seed, folder):
 
 def run(scenario, seed):
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        train, test = build_cohorts(scenario, seed, folder)
+        train, test = build_cohorts(scenario, seed, Path(temporary))
+        work = SCRATCH / "planted" / f"{scenario}-{seed}"
         settings = TrainingSettings(seed=seed, regional_features=scenario != "pixels")
-        model, _ = train_model(train, settings, folder / "work", announce=print)
+        model, _ = train_model(train, settings, work, announce=print)
         predictions = [(predict_patient(model, patient), patient.label) for patient in test]
     called = [(p.score, p.features_only, label) for p, label in predictions if not p.no_call]
     scores, features_only, labels = map(np.array, zip(*called, strict=True))
@@ -147,17 +148,11 @@ def run(scenario, seed):
     }
 
 
-def main():
-    path = SCRATCH / "planted.json"
-    results = json.loads(path.read_text()) if path.exists() else {}
-    for seed in SEEDS:
-        for scenario in SCENARIOS:
-            key = f"{scenario}, seed {seed}"
-            if key not in results:
-                results[key] = run(scenario, seed)
-                write_json(path, results)
-            print(f"{key}:", *(f"{k} {v:.3g}" for k, v in results[key].items()), flush=True)
+def main(scenarios):
+    for seed, scenario in itertools.product(SEEDS, scenarios):
+        figures = (f"{name} {value:.3g}" for name, value in run(scenario, seed).items())
+        print(f"{scenario}, seed {seed}:", *figures, flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or SCENARIOS)

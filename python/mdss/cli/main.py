@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typer import Typer, echo
 
 from mdss.cli import project_commands, slide_commands, study_commands
-from mdss.errors import MdssError, disk_full, is_disk_full
+from mdss.errors import MdssError, SlideError, disk_full, is_disk_full
 
 COMMANDS: tuple[Callable[..., None], ...] = (
     study_commands.demo,
@@ -29,7 +29,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
 ABOUT = (
     "From H&E slides of a primary melanoma to the risk of distant recurrence. Research use only."
 )
-WRONG_CALL = 2
+SLIDE_FAILED, WRONG_CALL = 1, 2
 
 
 def application(*commands: Callable[..., None]) -> Typer:
@@ -62,7 +62,7 @@ def run(app: Typer) -> None:
         message = disk_full(getattr(error, "filename", None) or "results") if full else error
         for line in str(message).splitlines():
             echo(f"error: {line}", err=True)
-        sys.exit(WRONG_CALL)
+        sys.exit(SLIDE_FAILED if isinstance(error, SlideError) else WRONG_CALL)
 
 
 def main() -> None:

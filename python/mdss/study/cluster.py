@@ -25,7 +25,7 @@ def run_on_cluster(
 
         tasks = {client.submit(run_task, job, threads, pure=False): job for job in jobs}
         # Dask hands the task of a lost worker to another; its lock died with that worker.
-        for task in as_completed(list(tasks)):  # type: ignore[no-untyped-call]
+        for task in as_completed(list(tasks), client.loop):  # type: ignore[no-untyped-call]
             job = tasks[task]
             try:
                 yield job.out, task.result()

@@ -1,7 +1,7 @@
 """One slide's folder of results. A stage's files appear together, or not at all."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,20 +58,26 @@ class SlideFolder:
         earlier = record.stages.pop(name, None)
         record.status, record.reason, record.finished = "failed", UNFINISHED, {}
         self.save(record)
-        for path in sorted(scratch.iterdir()):
-            stage.files[path.name] = path.stat().st_size
-            path.replace(self / path.name)
-        for outdated in earlier.files.keys() - stage.files.keys() if earlier else ():
-            (self / outdated).unlink(missing_ok=True)
-        record.stages[name] = stage
-        self.save(record)
+        stage.files = {path.name: path.stat().st_size for path in sorted(scratch.iterdir())}
+        self.remove(earlier.files if earlier else ())
+        try:
+            for file in stage.files:
+                (scratch / file).replace(self / file)
+            record.stages[name] = stage
+            self.save(record)
+        except OSError:
+            self.remove(stage.files)
+            raise
 
     def drop(self, record: SlideRecord, *names: StageName) -> None:
         """Remove results that no longer follow from the slide, so that nothing reads them."""
         for name in names:
             if name in record.stages:
-                for file in record.stages.pop(name).files:
-                    (self / file).unlink(missing_ok=True)
+                self.remove(record.stages.pop(name).files)
+
+    def remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            (self / name).unlink(missing_ok=True)
 
 
 def exporter_of(export: Path) -> SlideRecord | None:

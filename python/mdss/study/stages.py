@@ -53,7 +53,7 @@ class SlideRun:
             record.source.stamp = now
             record.source.digest = digest([file_digest(file) for file in files])
         record.width, record.height, record.pixel_size_um = slide.width, slide.height, slide.mpp
-        self.job_keys = {goal: job.key(goal, record.source.digest) for goal in {"cells", job.goal}}
+        self.job_keys = {goal: job.key(goal, record.source.digest) for goal in ("cells", job.goal)}
         self.pixels = digest(FORMAT, record.source.digest, job.image, slide.mpp)
         self.marks = read_annotations(job.annotations, self.settings.classes)
         if job.region:
