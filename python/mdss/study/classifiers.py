@@ -1,8 +1,9 @@
 """`mdss train-classifier`: from labels, wherever users keep them, to a cell classifier."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 from mdss.cells.classifiers.labelled import LabelledImage, find_labelled_images
@@ -35,29 +36,39 @@ def train_classifier(
     """Train on folders of labelled images and on a project's annotations, validated by patient."""
     if not sources and not project:
         raise MdssError("give folders of labelled images, or --project NAME, or both")
-    study = loose_study(settings)
-    images = [
-        replace(image, fallback_mpp=checked_mpp(mpp))
-        for folder in as_paths(sources)
-        for image in find_labelled_images(folder)
-    ]
+    study, mpp = loose_study(settings), checked_mpp(mpp)
+    images: list[LabelledImage] = []
     if project:
         with Worker() as worker:
             findings = check_project(project, "cells", "auto", worker, without_classifier)
         refuse(findings.problems)
         images += labelled_images(findings.cohorts[0])
         study = study if settings else findings.cohorts[0].project.study
-    return train_on_images(
-        images,
-        Path(out),
-        kind=kind,
-        tissue=tissue,
-        detection=study.settings.detection,
-        classes=study.settings.classes,
-        seed=seed,
-        workers=workers or core_count(),
-        validate=validate,
-    )
+    with TemporaryDirectory(prefix="mdss-") as scratch:
+        for folder in as_paths(sources):
+            images += find_labelled_images(folder, Path(scratch))
+        return train_on_images(
+            with_mpp(images, mpp),
+            Path(out),
+            kind=kind,
+            tissue=tissue,
+            detection=study.settings.detection,
+            classes=study.settings.classes,
+            seed=seed,
+            workers=workers or core_count(),
+            validate=validate,
+        )
+
+
+def with_mpp(images: Sequence[LabelledImage], mpp: float | None) -> list[LabelledImage]:
+    """Beside a user's own images, a public set keeps the pixel size that it is known to have."""
+    mixed = not all(image.public_set for image in images)
+    return [
+        image
+        if image.fallback_mpp or (mixed and image.public_set)
+        else replace(image, fallback_mpp=mpp)
+        for image in images
+    ]
 
 
 def without_classifier(job: Job) -> Job:

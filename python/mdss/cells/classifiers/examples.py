@@ -14,7 +14,6 @@ from mdss.cells.class_names import unknown_classes
 from mdss.cells.classes import CLASS_NAMES, IMMUNE, OTHER, TUMOR, UNCLASSIFIED
 from mdss.cells.classifiers.labelled import BRCA_M2C, LabelledImage
 from mdss.cells.outlines import Geometries
-from mdss.cells.store import iter_cells
 from mdss.cells.table import Cells, concatenate
 from mdss.errors import MdssError
 from mdss.settings.cells import ClassSettings
@@ -60,7 +59,7 @@ def label_throughout(
     """Every nucleus has a label, so a detection without one is pigment, debris or a fragment."""
     nuclei = _public_labels(source, classes)
     _require_inside(nuclei.shapes, slide, source)
-    cells = _cells_in(_frame(slide), source, slide, detection)
+    cells = _cells_in(_frame(slide), slide, detection)
     centres = shapely.get_coordinates(shapely.centroid(nuclei.shapes))
     radii = np.sqrt(shapely.area(nuclei.shapes) / np.pi)
     return pair_labels(
@@ -84,10 +83,10 @@ def pair_labels(
     return Example(source, replace(cells, classes=labels), paired, _tally(codes[~found]))
 
 
-def class_weights(labels: Ints) -> Floats:
-    """Halfway to balanced. Unweighted, a rare class is called far less often than it occurs."""
+def class_weights(labels: Ints, balance: float) -> Floats:
+    """From equal (0) to balanced (1). Unweighted, a rare class is called too seldom."""
     counts = np.maximum(_tally(labels), 1)
-    return np.asarray(np.sqrt(counts.max() / counts))
+    return np.asarray((counts.max() / counts) ** balance)
 
 
 def _public_labels(source: LabelledImage, classes: ClassSettings) -> Labels:
@@ -119,7 +118,7 @@ def _label_where_marked(
         [box for code in np.unique(labels.codes) for box in _marked_boxes(labels, code, slide)]
     )
     surround = marked.buffer(SURROUND_UM / slide.mpp, join_style="mitre") & _frame(slide)
-    cells = _cells_in(surround, source, slide, detection)
+    cells = _cells_in(surround, slide, detection)
     clicked = annotations.labels_for(cells, slide.mpp, areas=False)
     codes = annotations.labels_for(cells, slide.mpp)
     if annotations.ignore:
@@ -154,21 +153,12 @@ def _marked_boxes(labels: Labels, code: int, slide: Slide) -> list[BaseGeometry]
     return boxes
 
 
-def _cells_in(
-    region: BaseGeometry, source: LabelledImage, slide: Slide, detection: DetectionSettings
-) -> Cells:
-    if region.is_empty:
-        return concatenate([])
-    if source.cells:
-        shapely.prepare(region)
-        batches = (
-            cells.take(shapely.intersects_xy(region, cells.x, cells.y))
-            for cells in iter_cells(source.cells)
-        )
-    else:
-        parts = shapely.get_parts(region)
-        batches = (cells for part in parts for cells in detect_cells(slide, part, detection))
-    return concatenate(replace(cells, nuclei=None, boundaries=None) for cells in batches)
+def _cells_in(region: BaseGeometry, slide: Slide, detection: DetectionSettings) -> Cells:
+    return concatenate(
+        replace(cells, nuclei=None, boundaries=None)
+        for part in shapely.get_parts(region)
+        for cells in detect_cells(slide, part, detection)
+    )
 
 
 def _all_labels(annotations: Annotations) -> Labels:

@@ -16,6 +16,7 @@ from mdss.cells.table import concatenate
 # Together these keep the file near 3 MB and a whole slide's vote under a second.
 TREES, MAX_LEAVES = 64, 400
 MIN_CELLS_IN_LEAF = 5
+CLASS_BALANCE = 0.5
 # Each tree draws this many from a pool of varied copies of the cells.
 CELLS_A_TREE, POOL_CELLS = 25_000, 300_000
 # The widest factors by which both stains, each stain alone, and lengths are varied.
@@ -45,12 +46,13 @@ def fit_forest(examples: Sequence[Example], origin: Origin, seed: int, workers: 
     names, rows, labels = _table(examples, MEASUREMENTS)
     random = np.random.default_rng(seed)
     copies = np.resize(random.permutation(len(labels)), min(POOL_CELLS, 20 * len(labels)))
+    weights = class_weights(labels, CLASS_BALANCE)
     forest = RandomForestClassifier(
         TREES,
         max_leaf_nodes=MAX_LEAVES,
         min_samples_leaf=MIN_CELLS_IN_LEAF,
         max_samples=min(CELLS_A_TREE, len(copies) // 4),
-        class_weight={code: class_weights(labels)[code] for code in set(labels.tolist())},
+        class_weight={code: weights[code] for code in set(labels.tolist())},
         random_state=seed,
         n_jobs=workers,
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from mdss.cells.classifiers.puma import PUMA_FILE, unpack_puma
 from mdss.errors import MdssError
 from mdss.slides.formats import SLIDE_SUFFIXES, slide_name
 from mdss.slides.opening import list_images, open_slide
@@ -42,7 +43,6 @@ class LabelledImage:
     patient: str
     image: int = 0
     mpp: float | None = None  # overrides the file's
-    cells: Path | None = None  # a cells.parquet of this image, which saves detecting again
     fallback_mpp: float | None = None  # for a file that states none
 
     @cached_property
@@ -51,8 +51,10 @@ class LabelledImage:
         name = self.annotations.name.lower()
         if name.endswith(BRCA_M2C.suffix):
             return BRCA_M2C
+        if PUMA_FILE.fullmatch(name):
+            return PUMA
         if name.endswith(PUMA.suffix):
-            # Anyone may give an export this name, so the classes must be PUMA's too.
+            # Anyone may give an export this ending, so the classes must be PUMA's too.
             with self.annotations.open("rb") as file:
                 if PUMA_CLASS.search(file.read(FIRST_NUCLEUS_BYTES)):
                     return PUMA
@@ -63,18 +65,21 @@ class LabelledImage:
         return open_slide(self.slide, image=self.image, mpp=self.mpp, fallback_mpp=fallback)
 
 
-def find_labelled_images(folder: Path) -> list[LabelledImage]:
+def find_labelled_images(folder: Path, scratch: Path) -> list[LabelledImage]:
     """Pair each label file under the folder with the image of the same name.
 
     Each slide file counts as one patient, unless its name begins with a TCGA patient's code.
+    What has to be unpacked goes into `scratch`.
     """
     if not folder.is_dir():
-        raise MdssError(f"{folder}: no such folder")
+        fault = "is a file; give the folder it is in" if folder.exists() else "no such folder"
+        raise MdssError(f"{folder}: {fault}")
     files = [
         path
         for path in sorted(folder.rglob("*"))
         if path.is_file() and not any(part[0] == "." for part in path.relative_to(folder).parts)
     ]
+    files += unpack_puma(files, scratch)
     slides = defaultdict(list)
     for path in files:
         if path.name.lower().endswith(tuple(SLIDE_SUFFIXES)):
@@ -111,9 +116,12 @@ def _pair(labels: Path, slides: dict[str, list[Path]]) -> LabelledImage:
 def _nearest(labels: Path, candidates: list[Path]) -> Path:
     """Of images with one name, the one that shares the deepest folder with the labels."""
     nearest = next(
-        inside
-        for folder in labels.parents
-        if (inside := [path for path in candidates if path.is_relative_to(folder)])
+        (
+            inside
+            for folder in labels.parents
+            if (inside := [path for path in candidates if path.is_relative_to(folder)])
+        ),
+        candidates,  # which were unpacked elsewhere
     )
     if len(nearest) > 1:
         raise MdssError(f"{labels}: could belong to {nearest[0]} or to {nearest[1]}")

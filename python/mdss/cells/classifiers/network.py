@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from mdss.arrays import Floats, Ints, Rgb
 from mdss.cells.classes import CLASS_NAMES
@@ -26,7 +27,7 @@ WIDTHS = (32, 64, 64)
 HIDDEN = 96
 # A cell's class depends on no pixel further away, so it is the same in any window.
 REACH_PX = 96
-BLOCK_PX = 1024
+BLOCK_PX = 1152  # a little over half of a detection tile
 METADATA_KEY = "mdss_cell_network"
 # Optical density of each 8-bit value. The darkest few are all noise, so they are cut off.
 MAX_DENSITY = 1.5
@@ -118,7 +119,9 @@ class Window:
 def windows(cells: Cells, mpp: float, block_px: int) -> Iterator[Window]:
     """Corners lie on one grid for the whole slide, so how cells are batched changes nothing."""
     positions = np.column_stack([cells.x, cells.y]) * mpp / MPP
-    blocks = (positions - positions.min(axis=0)) // block_px
+    extent = np.ptp(positions, axis=0) + 1
+    # Blocks of equal size, as a narrow last one would be nearly all margin.
+    blocks = (positions - positions.min(axis=0)) // (extent / np.ceil(extent / block_px))
     keys = blocks[:, 1] * (blocks[:, 0].max() + 1) + blocks[:, 0]
     order = np.argsort(keys, kind="stable")
     for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
@@ -163,4 +166,13 @@ def parse_network(content: bytes, path: Path) -> NetworkClassifier:
         network.load_state_dict(tensors)
     except (safetensors.SafetensorError, msgspec.DecodeError, RuntimeError) as error:
         raise MdssError(f"{path}: a damaged network ({str(error).splitlines()[0]})") from None
-    return NetworkClassifier(path, origin.tissue, network.eval())
+    return NetworkClassifier(path, origin.tissue, _fused(network))
+
+
+def _fused(network: CellNetwork) -> CellNetwork:
+    """For classifying only: each batch norm is folded into its convolution."""
+    for stage in network.eval().stages:
+        for layer in stage.children():
+            assert isinstance(layer, nn.Sequential)
+            layer[0], layer[1] = fuse_conv_bn_eval(*layer[:2]), nn.Identity()
+    return network

@@ -10,9 +10,11 @@ from torch.nn.functional import cross_entropy
 from mdss.arrays import Floats, Ints, Rgb
 from mdss.cells.classifiers.classifier import Origin
 from mdss.cells.classifiers.examples import Example, class_weights
+from mdss.cells.classifiers.muon import Muon
 from mdss.cells.classifiers.network import (
     DENSITY,
     MAX_DENSITY,
+    CellNetwork,
     export_network,
     new_network,
     run_network,
@@ -23,11 +25,18 @@ from mdss.parallel import progress
 from mdss.settings.detection import DetectionSettings
 
 CROP_PX, CROPS_A_STEP = 160, 8
-MIN_STEPS, MAX_STEPS, CELLS_A_STEP = 200, 4000, 8
+MIN_STEPS, MAX_STEPS, CELLS_A_STEP = 800, 4000, 8
 LEARNING_RATE, WEIGHT_DECAY = 4e-3, 0.05
+FILTER_SPEED = 7.5  # Muon's learning rate, over Adam's for the other weights
+# Each piece with this many labels is drawn equally often, and a crop's cells share much of its
+# weight. Otherwise crowded tumor drowns out stroma, whose few nuclei then come out as tumor.
+FULL_PIECE_CELLS, SHARING, SHARING_OFFSET = 100, 0.75, 4.0
+CLASS_BALANCE = 0.3
 PIECE_PX, MAX_PIECES = 512, 600  # under 1 GB of pixels
 # The widest factors by which a crop's size, both stains, and each stain alone are changed.
 SCALE, STRENGTH, EACH_STAIN = 1.2, 1.5, 1.3
+# Some crops imitate a thick, overstained section: darker still, and veiled in hematoxylin.
+DARK_SHARE, DARK_STRENGTH, DARK_VEIL = 0.1, 1.8, 0.5
 HUE_SPREAD, GLASS_SPREAD = 0.05, 0.03  # standard deviations, in optical density
 
 _DEFAULTS = DetectionSettings()
@@ -45,28 +54,41 @@ class Piece:
 
 def fit_network(examples: Sequence[Example], origin: Origin, seed: int, workers: int) -> bytes:
     random = np.random.default_rng(seed)
-    pieces = _read_pieces(examples, random)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(workers)
+    try:
+        return export_network(_train(_read_pieces(examples, random), seed, random), origin)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _train(pieces: Sequence[Piece], seed: int, random: np.random.Generator) -> CellNetwork:
     sizes = np.array([len(piece.labels) for piece in pieces])
     labels = np.concatenate([piece.labels for piece in pieces])
     steps = int(np.clip(len(labels) // CELLS_A_STEP, MIN_STEPS, MAX_STEPS))
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         network = new_network()
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    muon = Muon([weights for weights in network.parameters() if weights.ndim == 4])
+    others = [weights for weights in network.parameters() if weights.ndim != 4]
+    optimiser = torch.optim.AdamW(others, weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, steps, pct_start=0.1)
-    weights = class_weights(labels)
-    # A crop of a crowded piece holds more cells, so such pieces need fewer draws than cells.
-    chances = np.sqrt(sizes) / np.sqrt(sizes).sum()
+    by_class = class_weights(labels, CLASS_BALANCE)
+    chances = np.sqrt(np.minimum(sizes, FULL_PIECE_CELLS))
+    chances /= chances.sum()
     for _ in progress(range(steps), "Training the cell network"):
         chosen = [pieces[index] for index in random.choice(len(pieces), CROPS_A_STEP, p=chances)]
         densities, image, positions, wanted = _draw_batch(chosen, random)
         logits = run_network(network, densities, image, positions)
-        loss = cross_entropy(logits, logits.new_tensor(wanted).long(), logits.new_tensor(weights))
-        optimiser.zero_grad()
+        shares = by_class[wanted] / (np.bincount(image)[image] + SHARING_OFFSET) ** SHARING
+        losses = cross_entropy(logits, logits.new_tensor(wanted).long(), reduction="none")
+        loss = losses @ logits.new_tensor(shares / shares.sum())
+        network.zero_grad()
         torch.autograd.backward(loss)
         optimiser.step()
+        muon.step(FILTER_SPEED * float(schedule.get_last_lr()[0]))
         schedule.step()
-    return export_network(network, origin)
+    return network
 
 
 def _read_pieces(examples: Sequence[Example], random: np.random.Generator) -> list[Piece]:
@@ -96,8 +118,7 @@ def _draw_batch(
         turn = _random_turn(random)
         anchor = random.uniform(0.25, 0.75, 2) * CROP_PX
         corner = random.choice(piece.positions) - turn @ anchor
-        glass = random.normal(0, GLASS_SPREAD, 3).astype(np.float32)
-        _draw_crop(piece.rgb, DENSITY, corner, turn, _random_stain(random), glass, crop)
+        _draw_crop(piece.rgb, DENSITY, corner, turn, *_random_stain(random), crop)
         moved = (piece.positions - corner) @ np.linalg.inv(turn).T
         inside = (np.abs(moved - CROP_PX / 2) < CROP_PX / 2 - 8).all(axis=1)
         positions.append(moved[inside])
@@ -113,11 +134,13 @@ def _random_turn(random: np.random.Generator) -> Floats:
     return np.asarray(rotation * [1, random.choice([-1, 1])] * SCALE ** random.uniform(-1, 1))
 
 
-def _random_stain(random: np.random.Generator) -> Floats:
-    """A matrix on optical densities that gives each stain another strength and hue."""
+def _random_stain(random: np.random.Generator) -> tuple[Floats, Floats]:
+    """A matrix on optical densities that gives each stain another strength and hue, and a tint."""
+    darker, veiled = random.random(2) * (random.random() < DARK_SHARE)
     strengths = STRENGTH ** random.uniform(-1, 1) * EACH_STAIN ** random.uniform(-1, 1, (3, 1))
-    restained = strengths * (STAINS + random.normal(0, HUE_SPREAD, (3, 3)))
-    return np.linalg.solve(STAINS, restained).astype(np.float32)
+    restained = DARK_STRENGTH**darker * strengths * (STAINS + random.normal(0, HUE_SPREAD, (3, 3)))
+    tint = random.normal(0, GLASS_SPREAD, 3) + DARK_VEIL * veiled * STAINS[0]
+    return np.linalg.solve(STAINS, restained).astype(np.float32), tint.astype(np.float32)
 
 
 @kernel
@@ -127,7 +150,7 @@ def _draw_crop(
     corner: Floats,
     turn: Floats,
     stain: Floats,
-    glass: Floats,
+    tint: Floats,
     out: Floats,
 ) -> None:
     height, width, _ = rgb.shape
@@ -142,7 +165,7 @@ def _draw_crop(
                 blue = _density_at(rgb, density, x, y, 2)
             for band in range(3):
                 value = red * stain[0, band] + green * stain[1, band] + blue * stain[2, band]
-                out[row, column, band] = min(max(value + glass[band], 0), MAX_DENSITY)
+                out[row, column, band] = min(max(value + tint[band], 0), MAX_DENSITY)
 
 
 @kernel

@@ -84,19 +84,21 @@ def measure_agreement(classifier: Classifier, examples: Sequence[Example]) -> Ag
 def patient_folds(
     examples: Sequence[Example], seed: int
 ) -> list[tuple[list[Example], list[Example]]]:
-    """Training and held-out examples of each fold. One patient alone gives no folds."""
+    """Training and held-out examples of each fold. None, if one would train without a class."""
     patients = sorted({example.source.patient for example in examples if len(example.cells)})
     if len(patients) < 2:
         return []
     order = np.random.default_rng(seed).permutation(len(patients))
     fold_of = {patient: place % FOLDS for patient, place in zip(patients, order, strict=True)}
-    return [
+    folds = [
         (
             [example for example in examples if fold_of.get(example.source.patient, 0) != fold],
             [example for example in examples if fold_of.get(example.source.patient, 0) == fold],
         )
         for fold in range(min(FOLDS, len(patients)))
     ]
+    learnt = ({code for one in seen for code in np.unique(one.cells.classes)} for seen, _ in folds)
+    return folds if all(len(codes) == CLASS_COUNT for codes in learnt) else []
 
 
 @dataclass(frozen=True)
@@ -121,13 +123,13 @@ class ClassifierReport:
         yield f"Wrote {self.path} (kind: {self.kind}; tissue: {self.tissue})."
         yield f"Trained on {self.images} image(s) of {self.patients} patient(s): {cells}."
         if self.tissue == UNKNOWN_TISSUE:
-            yield "If this is melanoma, add --tissue melanoma: eTILs is called high or low only then."
+            yield "If this is melanoma, add --tissue melanoma, or eTILs is not called high or low."
         if self.unknown_classes:
             names = ", ".join(map(repr, self.unknown_classes))
             yield f"Left out for an unknown class (see the [classes] settings): {names}."
         if not self.trained:
             if self.validated:
-                yield "Not validated: that needs labels from at least two patients."
+                yield "Not validated: that needs each class labelled in more patients."
             return
         columns = {"This classifier": self.trained}
         if self.shipped:
