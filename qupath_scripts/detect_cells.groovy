@@ -59,13 +59,13 @@ def roi = selected ? RoiTools.union(selected*.getROI()) : tissueIn(new File(imag
 def cells = findCells(imageData, roi, image)
 def area = results.index([roi])
 results.replace(imageData.hierarchy, cells, settings) {
-    it.isDetection() && !it.isTile() && results.covers(area, results.nucleus(it))
+    results.isCell(it) && results.covers(area, results.nucleus(it))
 }
 println("Detected ${cells.size()} cells")
 if (entry) {
     def name = entry.imageName.replaceAll('[\\\\/:*?"<>|]', '_')
     def file = new File(QP.buildPathInProject('exports', "${name}.geojson.gz"))
     file.parentFile.mkdirs()
-    results.write(imageData.hierarchy.detectionObjects.findAll { !it.isTile() }, file)
+    results.write(imageData.hierarchy.detectionObjects.findAll { results.isCell(it) }, file)
     println("Exported the image's cells to ${file}")
 }

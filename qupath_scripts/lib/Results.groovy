@@ -13,6 +13,7 @@ import qupath.lib.io.GsonTools
 import qupath.lib.io.PathIO
 import qupath.lib.objects.PathObject
 import qupath.lib.objects.PathObjectTools
+import qupath.lib.objects.PathObjects
 
 @Field static final int NO_CLASS = 0xffff
 @Field static final int ANY_SHAPE = 0x4000
@@ -30,7 +31,7 @@ void load(hierarchy, File folder, Map settings) {
 void replace(hierarchy, List fresh, Map settings, Closure outdated) {
     def (corrected, untouched) = hierarchy.getAllObjects(false)
         .findAll { isMarked(it, settings) }.split { isCorrected(it, settings) }
-    def nuclei = index(corrected.findAll { it.isDetection() }.collect { nucleus(it) })
+    def nuclei = index(corrected.findAll { isCell(it) }.collect { nucleus(it) })
     boolean regionIsTheirs = corrected.any { it.isAnnotation() }
     def added = fresh.findAll {
         it.isAnnotation() ? !regionIsTheirs : it.isTile() || !covers(nuclei, nucleus(it))
@@ -40,11 +41,19 @@ void replace(hierarchy, List fresh, Map settings, Closure outdated) {
     hierarchy.addObjects(added)
 }
 
-/** The pathologist's annotations, and the cells of mdss that they gave another class. */
+/** The pathologist's annotations, and the objects of mdss that they corrected. */
 List corrections(hierarchy, Map settings) {
     return hierarchy.getAllObjects(false)
         .findAll { isMarked(it, settings) ? isCorrected(it, settings) : it.isAnnotation() }
+        .collect { it.isTile() ? asAnnotation(it) : it }
         .sort { it.getID() }
+}
+
+/** A tile that was given a class such as Ignore* means what an area drawn with it would. */
+PathObject asAnnotation(PathObject tile) {
+    def annotation = PathObjects.createAnnotationObject(tile.getROI(), tile.pathClass)
+    annotation.setID(UUID.nameUUIDFromBytes(tile.getID().toString().bytes))
+    return annotation
 }
 
 void write(List objects, File file) {
@@ -71,6 +80,11 @@ List read(File file) {
     return objects
 }
 
+/** Without cell expansion, a cell is a plain detection. */
+boolean isCell(PathObject object) {
+    return object.isDetection() && !object.isTile()
+}
+
 def nucleus(PathObject cell) {
     return PathObjectTools.getROI(cell, true)
 }
@@ -91,7 +105,12 @@ boolean isMarked(PathObject object, Map settings) {
 }
 
 boolean isCorrected(PathObject object, Map settings) {
-    if (object.isTile() || object.isDetection() && object.pathClass == null)
+    // A classifier applied to all detections gives tiles a cell class, which nobody meant.
+    if (object.isTile())
+        return object.pathClass?.name?.toLowerCase(Locale.ROOT)?.replace('*', '') in settings.region_classes
+    if (isCell(object) && object.name)
+        return true
+    if (isCell(object) && object.pathClass == null)
         return false
     long given = object.getID().mostSignificantBits
     return (given >> 16 & 0xffff) != classCode(object, settings) ||
@@ -110,12 +129,13 @@ long classCode(PathObject object, Map settings) {
     return code >= 0 ? code : 0x8000 + Math.floorMod(name.hashCode(), 0x7fff)
 }
 
-/** Only annotations can be reshaped. */
+/** Only annotations can be reshaped or described. */
 int shapeCode(PathObject object) {
     if (!object.isAnnotation())
         return ANY_SHAPE
     def roi = object.getROI()
-    return 0x8000 | [roi.getArea(), roi.boundsX, roi.boundsY].collect { Math.round(it) }.hashCode() & 0x7fff
+    def shape = [roi.getArea(), roi.boundsX, roi.boundsY].collect { Math.round(it) }
+    return 0x8000 | [shape, object.name, object.description].toString().hashCode() & 0x7fff
 }
 
 return this

@@ -92,7 +92,7 @@ class Canvas:
             self.view, sampled.centres, sampled.patch_px, probabilities
         )
         picture = pictures.stacked(self.faded, pictures.heat_layer(risk, pictures.RISK_COLORS))
-        legend = dict(zip(("probability 0", "0.5", "1"), pictures.RISK_COLORS, strict=True))
+        legend = dict(zip(("risk 0", "0.5", "1"), pictures.RISK_COLORS, strict=True))
         self._save(names.RISK_PICTURE, picture, legend)
 
     def _save(self, name: str, picture: Image.Image, legend: Mapping[str, Color]) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import geojson
 import numpy as np
 import shapely
 
@@ -14,9 +13,8 @@ from mdss.cells.regions import PROPOSED_TUMOR_REGION, write_regions
 from mdss.cells.store import iter_cells, read_cells
 from mdss.errors import MdssError
 from mdss.files import write_json
-from mdss.model.prediction import VOTE_THRESHOLD
 from mdss.qupath import layer_names as names
-from mdss.qupath.features import feature, write_features
+from mdss.qupath.features import Feature, feature, write_features
 from mdss.qupath.layer_pictures import Canvas
 from mdss.qupath.scripts import FORMAT
 from mdss.sampling.features import FEATURE_NAMES
@@ -29,7 +27,7 @@ TILE_MEASUREMENTS = ("cells", "white_share", "other_share", *FEATURE_NAMES)
 
 
 def write_layers(folder: Path, out: Path, *, probabilities: Floats | None = None) -> None:
-    """Write the layers of a slide's result folder. `probabilities` has one value a sequence."""
+    """Write the layers of a slide's result folder. `probabilities` is each sequence's risk."""
     survey = Survey.load(folder / "survey.npz")
     sampled = SampledSlide(folder) if (folder / SEQUENCES).exists() else None
     if probabilities is not None and len(probabilities) != (len(sampled) if sampled else 0):
@@ -81,7 +79,7 @@ def _write_sampling(
         canvas.risk(sampled, probabilities)
 
 
-def _tissue(survey: Survey) -> Iterator[geojson.Feature]:
+def _tissue(survey: Survey) -> Iterator[Feature]:
     if survey.tissue.any():
         yield feature(survey.tissue_region(), names.TISSUE)
     for kind, mask in survey.artefacts.items():
@@ -94,24 +92,23 @@ def _tiles(
     table: Columns,
     squares: Mapping[int, shapely.Geometry],
     probabilities: Floats | None,
-) -> Iterator[geojson.Feature]:
+) -> Iterator[Feature]:
     for index, square in squares.items():
         measurements = {_title(name): table[name][index] for name in TILE_MEASUREMENTS}
         own = (sampled.tiles == (table["row"][index], table["col"][index])).all(axis=1)
         measurements["Sequences"] = own.sum()
         if probabilities is not None and own.any():
-            measurements["Risk"] = np.mean(probabilities[own] > VOTE_THRESHOLD)
-            measurements["Mean probability"] = probabilities[own].mean()
+            measurements["Risk"] = probabilities[own].mean()
         class_name = names.KEPT_TILE if table["kept"][index] else names.DROPPED_TILE
         yield feature(square, class_name, name=table["reason"][index], measurements=measurements)
 
 
-def _patches(sampled: SampledSlide, probabilities: Floats | None) -> Iterator[geojson.Feature]:
+def _patches(sampled: SampledSlide, probabilities: Floats | None) -> Iterator[Feature]:
     half = sampled.patch_px / 2
     for sequence, centres in enumerate(sampled.centres):
         measurements: dict[str, float] = {"Sequence": sequence}
         if probabilities is not None:
-            measurements["Sequence probability"] = probabilities[sequence]
+            measurements["Sequence risk"] = probabilities[sequence]
         for square in shapely.box(*(centres - half).T, *(centres + half).T):
             yield feature(square, names.PATCH, measurements=measurements)
 

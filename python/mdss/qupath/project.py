@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,9 +17,15 @@ from mdss.parallel import progress
 from mdss.qupath.finding import QuPath, release_of
 from mdss.qupath.layer_names import LAYER_COLORS
 from mdss.qupath.process import QuPathFailure, run_java
-from mdss.qupath.project_file import ProjectSlide, project_slides, project_version
+from mdss.qupath.project_file import ProjectSlide, located, project_slides, project_version
 from mdss.qupath.scripts import SETTINGS_FILE, ScriptImage, install_scripts, script_settings
-from mdss.qupath.stamps import changed_slides, exported_stamps, record_stamps
+from mdss.qupath.stamps import (
+    changed_slides,
+    exported_stamps,
+    record_loaded,
+    record_stamps,
+    unloaded,
+)
 from mdss.qupath.tasks import Outcome, Request, Task
 from mdss.settings.cells import ClassSettings
 from mdss.settings.detection import DetectionSettings
@@ -75,7 +81,7 @@ def export_corrections(
     tasks = [task for entries in by_file.values() for task in _export_tasks(entries, out_dir)]
     shared = script_settings(DetectionSettings(), ClassSettings(), None)
     session = _Session(qupath, qpproj, out_dir, settings or QuPathSettings(), search)
-    session.run(tasks, shared)
+    _report(qpproj, session.run(tasks, shared))
 
 
 def update_project(
@@ -92,7 +98,8 @@ def update_project(
 ) -> None:
     """Create or update a project: its slides, their layers, and the scripts with their settings.
 
-    Only mdss's own objects are replaced. The folder `corrections` is brought up to date too.
+    Only mdss's own objects are replaced, and only in images where something has changed. The folder
+    `corrections` is brought up to date too.
     """
     if not qpproj.exists() and any(qpproj.parent.glob("*")):
         # A new project there would take the old one's data files for those of other slides.
@@ -102,15 +109,25 @@ def update_project(
         )
     search = [*search, *dict.fromkeys(overlay.slide.parent for overlay in overlays)]
     session = _Session(qupath, qpproj, corrections, settings, search)
-    entries = session.entries()
-    tasks = [_overlay_task(overlay, entries, detection, corrections) for overlay in overlays]
-    session.run(tasks, script_settings(detection, classes, classifier), prepare=True)
+
+    def tasks_for(entries: Sequence[ProjectSlide]) -> list[Task]:
+        return [_overlay_task(overlay, entries, detection, corrections) for overlay in overlays]
 
     entries = session.entries()
-    tasks = [_overlay_task(overlay, entries, detection, corrections) for overlay in overlays]
+    due = unloaded(tasks_for(entries), entries, corrections)
+    failures = session.run(due, script_settings(detection, classes, classifier), prepare=True)
+
+    tasks = tasks_for(session.entries())
+    record_loaded([task for task in tasks if task.name not in failures], corrections)
     images = {entry: task.image for task in tasks for entry in task.entries}
     shared = script_settings(detection, classes, classifier, images)
     install_scripts(qpproj.parent / SCRIPTS_FOLDER, shared)
+    _report(qpproj, failures)
+
+
+def _report(qpproj: Path, failures: Mapping[str, str]) -> None:
+    if failures:
+        raise SlideError("\n".join(f"{qpproj}: {name}: {why}" for name, why in failures.items()))
 
 
 def _overlay_task(
@@ -170,21 +187,21 @@ class _Session:
     def entries(self) -> list[ProjectSlide]:
         return project_slides(self.qpproj, self.search) if self.qpproj.exists() else []
 
-    def run(self, tasks: list[Task], shared: dict[str, object], *, prepare: bool = False) -> None:
-        """A slide that fails is reported once the others are done."""
+    def run(
+        self, tasks: list[Task], shared: dict[str, object], *, prepare: bool = False
+    ) -> dict[str, str]:
+        """By name, why a slide failed. The others go on."""
         starts = range(0, len(tasks), SLIDES_PER_PROCESS)
-        failures = []
+        failures = {}
         for start in progress(starts, "QuPath project", len(starts)):
             batch = tasks[start : start + SLIDES_PER_PROCESS]
-            outcomes = self._ask(batch, shared, prepare=prepare and start == 0)
             stamps = exported_stamps(self.corrections)
+            outcomes = self._ask(batch, shared, prepare=prepare and start == 0)
             for outcome in outcomes:
                 stamps |= outcome.stamps
             record_stamps(self.entries(), stamps, self.corrections)
-            failures += [f"{each.name}: {each.error}" for each in outcomes if each.error]
-        if failures:
-            more = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
-            raise MdssError(f"{self.qpproj}: {failures[0]}{more}")
+            failures |= {each.name: each.error for each in outcomes if each.error}
+        return failures
 
     def _ask(self, tasks: list[Task], shared: dict[str, object], *, prepare: bool) -> list[Outcome]:
         self._refuse_newer_project()
@@ -192,7 +209,7 @@ class _Session:
         with TemporaryDirectory() as name:
             folder = Path(name)
             request = Request(
-                project=str(self.qpproj.absolute()),
+                project=str(located(self.qpproj)),
                 settings=str(folder / SETTINGS_FILE),
                 moved=self._moved() if prepare else {},
                 colors=PROJECT_CLASSES if prepare else {},

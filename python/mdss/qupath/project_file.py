@@ -93,6 +93,11 @@ def project_version(qpproj: Path) -> str:
     return _read(qpproj).version
 
 
+def located(path: Path) -> Path:
+    """An absolute path that keeps the file's own name: a link to a slide gives it its name."""
+    return path.parent.resolve() / path.name
+
+
 def _read(qpproj: Path) -> _Project:
     try:
         return msgspec.json.decode(qpproj.read_bytes(), type=_Project)
@@ -139,15 +144,15 @@ def _locate(uri: str, project_uri: str, qpproj: Path) -> Path:
         return written
     old_slide, old_project = (unquote(urlsplit(each).path) for each in (uri, project_uri))
     relative = posixpath.relpath(old_slide, posixpath.dirname(old_project))
-    moved = (qpproj.parent / relative).resolve()
+    moved = located(qpproj.parent / relative)
     return moved if moved.is_file() else written
 
 
 def _files_named(names: set[str], folders: Sequence[Path]) -> dict[str, Path]:
     """A name that two files have is left out, since either might be the wrong slide."""
-    places = defaultdict(set)
+    places: dict[str, dict[Path, Path]] = defaultdict(dict)
     for folder in folders:
         for path in folder.rglob("*"):
             if path.name in names and path.is_file():
-                places[path.name].add(path.resolve())
-    return {name: paths.pop() for name, paths in places.items() if len(paths) == 1}
+                places[path.name].setdefault(path.resolve(), located(path))
+    return {name: paths.popitem()[1] for name, paths in places.items() if len(paths) == 1}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from mdss.cells.annotations import REGION_CLASSES
 from mdss.cells.class_names import USUAL_NAMES, class_code
 from mdss.cells.classes import CLASS_NAMES
 from mdss.cells.marks import ID_PREFIX
@@ -15,6 +16,7 @@ from mdss.cells.measurements import PAPER_MEASUREMENTS
 from mdss.cells.regions import PROPOSED_TUMOR_REGION
 from mdss.files import write_json, write_text
 from mdss.qupath.layer_names import ABOUT, LAYER_FILES, TISSUE, TISSUE_LAYER
+from mdss.qupath.project_file import located
 from mdss.settings.cells import ClassSettings
 from mdss.settings.detection import DetectionSettings
 from mdss.slides.slide import Slide
@@ -42,7 +44,7 @@ class ScriptImage:
     @classmethod
     def of(cls, slide: Slide, detection: DetectionSettings, layers: Path | None = None) -> Self:
         return cls(
-            str(slide.path.absolute()),
+            str(located(slide.path)),
             slide.width,
             slide.height,
             slide.mpp,
@@ -71,6 +73,7 @@ def script_settings(
         "label_classes": _label_classes(classes),
         "features": PAPER_MEASUREMENTS,
         "layers": LAYER_FILES,
+        "region_classes": list(REGION_CLASSES),
         "about_layers": ABOUT,
         "tissue_layer": TISSUE_LAYER,
         "tissue_class": TISSUE,

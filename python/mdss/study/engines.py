@@ -31,6 +31,8 @@ def require_qupath(settings: Settings, purpose: str = "the qupath engine") -> Qu
 
 def choose_engine(asked: Engine, settings: Settings) -> Detector:
     """The command line's choice, or else the settings', or else QuPath if it is installed."""
+    if asked == "qupath":
+        require_qupath(settings)  # before a study is tied to an engine that cannot run
     engine = settings.engine if asked == "auto" else asked
     if engine == "auto":
         qupath = find_qupath(settings.qupath)

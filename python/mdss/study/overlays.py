@@ -12,6 +12,7 @@ from mdss.parallel import progress
 from mdss.qupath.finding import QuPath, find_qupath
 from mdss.qupath.layers import write_layers
 from mdss.qupath.project import Overlay, update_project
+from mdss.qupath.project_file import located
 from mdss.study.checking import check_project
 from mdss.study.cohort import Cohort
 from mdss.study.folder import SlideFolder
@@ -105,10 +106,11 @@ def sequence_risks(cohort: Cohort) -> dict[str, Floats]:
 def fill_project(qupath: QuPath, cohort: Cohort, overlays: list[Overlay]) -> Path:
     project, settings = cohort.project, cohort.project.study.settings
     classifier = load_classifier(project.study.classifier, settings.classes)
-    log.info(f"Updating {project.qupath_project} with QuPath {qupath.version}")
+    qpproj = located(project.qupath_project)
+    log.info(f"Updating {qpproj} with QuPath {qupath.version}")
     update_project(
         qupath,
-        project.qupath_project,
+        qpproj,
         overlays,
         corrections=project.corrections,
         detection=settings.detection,
@@ -117,4 +119,4 @@ def fill_project(qupath: QuPath, cohort: Cohort, overlays: list[Overlay]) -> Pat
         settings=settings.qupath,
         search=project.slide_places,
     )
-    return project.qupath_project
+    return qpproj

@@ -44,8 +44,8 @@ def test_each_tile_has_its_place_its_reason_its_features_and_its_risk(made):
         assert properties.get("name", "") == row["reason"]
         own = {p["sequence"] for p in patches if (p["row"], p["col"]) == (row["row"], row["col"])}
         if own:
-            votes = sum(probabilities[sequence] > 0.5 for sequence in own)
-            assert properties["measurements"]["Risk"] == pytest.approx(votes / len(own))
+            risk = probabilities[list(own)].mean()
+            assert properties["measurements"]["Risk"] == pytest.approx(risk)
             assert properties["measurements"]["Tile: immune tumor area"] == row["immune_tumor_area"]
         else:
             assert "Risk" not in properties["measurements"]

@@ -6,23 +6,16 @@ import pytest
 from mdss.errors import MdssError
 from mdss.qupath.project import corrections_are_current
 from mdss.qupath.project_file import project_slides
-from mdss.qupath.stamps import record_stamps
-from mdss.qupath.tasks import data_stamp
+from mdss.qupath.scripts import ScriptImage
+from mdss.qupath.stamps import record_loaded, record_stamps, unloaded
+from mdss.qupath.tasks import Task, data_stamp
+from tests.support.qupath import reading, write_qpproj
 
 
 def touch(path, text=""):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
     return path
-
-
-def write_project(qpproj, *builders):
-    images = [{"serverBuilder": b, "entryID": n} for n, b in enumerate(builders, 1)]
-    return touch(qpproj, json.dumps({"version": "0.7.0", "uri": qpproj.as_uri(), "images": images}))
-
-
-def reading(path, *args):
-    return {"builderType": "uri", "uri": path.as_uri(), "args": args}
 
 
 def test_a_users_project_from_windows_lists_its_slides(data, tmp_path):
@@ -38,14 +31,20 @@ def test_a_users_project_from_windows_lists_its_slides(data, tmp_path):
 
 def test_slides_that_moved_with_the_project_are_found(tmp_path):
     name = "scans/é 100% [a], 'b'+#.svs"
-    write_project(tmp_path / "old/qupath/project.qpproj", reading(touch(tmp_path / "old" / name)))
+    write_qpproj(tmp_path / "old/qupath/project.qpproj", reading(touch(tmp_path / "old" / name)))
     assert not project_slides(tmp_path / "old/qupath/project.qpproj")[0].moved
     shutil.move(tmp_path / "old", tmp_path / "new")
     assert project_slides(tmp_path / "new/qupath/project.qpproj")[0].path == tmp_path / "new" / name
 
 
+def test_a_link_keeps_its_own_name(tmp_path):
+    qpproj = write_qpproj(tmp_path / "qupath/project.qpproj", reading(tmp_path / "gone/P1.svs"))
+    (tmp_path / "P1.svs").symlink_to(touch(tmp_path / "store/0f3a.svs"))
+    assert project_slides(qpproj, [tmp_path])[0].path == tmp_path / "P1.svs"
+
+
 def test_a_name_that_two_files_have_is_not_guessed(tmp_path):
-    qpproj = write_project(tmp_path / "qupath/project.qpproj", reading(tmp_path / "gone/1.svs"))
+    qpproj = write_qpproj(tmp_path / "qupath/project.qpproj", reading(tmp_path / "gone/1.svs"))
     for patient in "ab":
         touch(tmp_path / "slides" / patient / "1.svs")
     assert not project_slides(qpproj, [tmp_path / "slides"])[0].path.exists()
@@ -55,7 +54,7 @@ def test_the_frame_of_each_image_is_read(tmp_path):
     slide = touch(tmp_path / "a.scn")
     rotated = {"builderType": "rotated", "builder": reading(slide)}
     builders = reading(slide, "--series", "2"), reading(slide, "--no-crop"), rotated
-    slides = project_slides(write_project(tmp_path / "project.qpproj", *builders))
+    slides = project_slides(write_qpproj(tmp_path / "project.qpproj", *builders))
     assert [(each.series, each.uncropped, each.transformed) for each in slides] == [
         (2, False, False),
         (None, True, False),
@@ -71,7 +70,7 @@ def test_what_is_not_a_project_is_refused(tmp_path, text):
 
 
 def test_corrections_are_stale_exactly_after_a_save_or_a_loss(tmp_path):
-    qpproj = write_project(tmp_path / "q/project.qpproj", reading(touch(tmp_path / "a.svs")))
+    qpproj = write_qpproj(tmp_path / "q/project.qpproj", reading(touch(tmp_path / "a.svs")))
     out, (slide,) = tmp_path / "corrections", project_slides(qpproj)
 
     def export():
@@ -89,3 +88,18 @@ def test_corrections_are_stale_exactly_after_a_save_or_a_loss(tmp_path):
         change()
         assert not corrections_are_current(qpproj, out)
         export()
+
+
+def test_layers_are_loaded_again_only_after_a_change(tmp_path):
+    slide, about = touch(tmp_path / "a.svs"), touch(tmp_path / "layers/layers.json")
+    slides = project_slides(write_qpproj(tmp_path / "qupath/project.qpproj", reading(slide)))
+    image = ScriptImage(str(slide), 1, 1, 0.5, True, None, {}, str(about.parent))
+    tasks = [Task("a", image, ["1"], None)]
+    data = touch(slides[0].data)
+
+    for changed in (data, about, data):
+        touch(changed, changed.read_text() + "more")
+        record_stamps(slides, {"1": data_stamp(data)}, tmp_path)
+        assert unloaded(tasks, slides, tmp_path) == tasks
+        record_loaded(tasks, tmp_path)
+        assert unloaded(tasks, slides, tmp_path) == []

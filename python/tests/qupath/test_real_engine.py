@@ -129,6 +129,7 @@ def test_annotations_go_to_their_own_region_and_never_to_another_frame(tmp_path)
             def server = qupath.lib.images.servers.ImageServers.buildServer(
                 uri, '--classname', 'BioFormatsServerBuilder', *options)
             def entry = project.addImage(server.builder)
+            entry.imageName = 'series ' + options[1]
             def imageData = entry.readImageData()
             imageData.hierarchy.addObject(PathObjects.createAnnotationObject(
                 ROIs.createRectangleROI(1, 2, 30, 40, ImagePlane.defaultPlane), getPathClass('Ignore*')))
@@ -138,7 +139,7 @@ def test_annotations_go_to_their_own_region_and_never_to_another_frame(tmp_path)
     arguments = f"--args={tmp_path / 'project'}", f"--args={tmp_path / 'two.scn'}"
     assert run_script(*arguments, f"--cmd={add}").returncode == 0
 
-    with pytest.raises(MdssError, match="Image 2: QuPath shows it rotated"):
+    with pytest.raises(MdssError, match="series 1: QuPath shows it rotated"):
         export_corrections(QUPATH, tmp_path / "project/project.qpproj", tmp_path / "out")
     (exported,) = (tmp_path / "out").glob("*.geojson")
     assert exported.name == "two_region2.geojson"
@@ -164,3 +165,17 @@ def test_qupath_ends_when_mdss_is_killed(tmp_path):
         mdss.kill()
     assert started and not psutil.wait_procs(started, timeout=60)[1]
     assert not list(tmp_path.rglob("receipt.json"))
+
+
+def test_a_users_neural_network_labels_alike_in_qupath_and_mdss(data, tmp_path):
+    network = data / "qupath/from_users/aung_melanoma_etil_ANNSEP24.json"
+    classify = """def cells = PathIO.readObjects(new File(args[0]))
+        qupath.lib.classifiers.object.ObjectClassifiers.readClassifier(new File(args[1]).toPath())
+            .classifyObjects(null, cells, true)
+        exportObjectsToGeoJson(cells, args[2], 'FEATURE_COLLECTION')"""
+    unlabelled = data / "qupath/detections/metastatic_roi_076_halfres.geojson.gz"
+    arguments = [f"--args={path}" for path in (unlabelled, network, tmp_path / "cells.geojson")]
+    assert run_script(*arguments, f"--cmd={classify}").returncode == 0
+    cells = concatenate(read_export(tmp_path / "cells.geojson", mpp=0.5, classes=ClassSettings()))
+    assert len(set(cells.classes)) > 1
+    assert (load_classifier(network, ClassSettings()).classify(cells, None) == cells.classes).all()

@@ -51,6 +51,13 @@ CORRECT = """
     getCellObjects().findAll { it.pathClass.name == 'Tumor' }.min { it.ROI.centroidX }.pathClass = getPathClass('Immune cells')
     resolveHierarchy()
 """  # noqa: E501
+# What the editor's Run button does, with its default imports turned off.
+AS_SCRIPT_EDITOR = """
+    def file = new File(args[0])
+    qupath.lib.gui.scripting.languages.GroovyLanguage.getInstance().execute(
+        qupath.lib.scripting.ScriptParameters.builder().setFile(file).setScript(file.getText('UTF-8'))
+            .setProject(getProject()).setImageData(getCurrentImageData()).useCompiled(true).build())
+"""
 
 
 class Study:
@@ -85,9 +92,11 @@ class Study:
     def objects(self):
         return objects_in(self.qpproj)[NAME]
 
-    def run(self, script, *arguments):
-        image = [f"--project={self.qpproj}", f"--image={NAME}", "--save"]
-        return run_script(*image, *arguments, self.scripts / script)
+    def run(self, *arguments):
+        return run_script(f"--project={self.qpproj}", f"--image={NAME}", "--save", *arguments)
+
+    def run_in_editor(self, script):
+        return self.run(f"--args={self.scripts / script}", f"--cmd={AS_SCRIPT_EDITOR}")
 
 
 @pytest.fixture
@@ -111,7 +120,8 @@ def test_a_new_project_has_every_layer_and_no_corrections(study):
     assert census(features) == census(layers)
     assert {*CLASS_NAMES, "Kept tile", "Patch", "Proposed tumor region"} < set(census(features))
     assert tuple(of_class(features, "Tumor")[0]["properties"]["measurements"]) == MEASUREMENTS
-    assert of_class(features, "Kept tile")[0]["properties"]["measurements"]["Risk"] == 0.5
+    measured = of_class(features, "Kept tile")[0]["properties"]["measurements"]
+    assert measured["Risk"] == pytest.approx(0.5)
     assert of_class(features, "Dropped tile")[0]["properties"]["name"]
 
     (slide,) = project_slides(study.qpproj)
@@ -119,6 +129,10 @@ def test_a_new_project_has_every_layer_and_no_corrections(study):
     assert "Tumor region" in (study.qpproj.parent / "classifiers/classes.json").read_text()
     assert corrections_are_current(study.qpproj, study.corrections.parent)
     assert not study.corrections.exists()
+
+    saved = study.data.stat()
+    study.overlay()
+    assert study.data.stat().st_mtime_ns == saved.st_mtime_ns
 
 
 def test_corrections_come_back_outlive_new_results_and_go_when_deleted(study):
@@ -154,12 +168,21 @@ def test_corrections_come_back_outlive_new_results_and_go_when_deleted(study):
     assert not study.corrections.exists()
 
 
-def test_a_reshaped_proposal_stays_also_after_everything_has_moved(study, tmp_path):
-    reshape = "getAnnotationObjects()[0].with { it.ROI = it.ROI.translate(50, 0) }"
-    as_pathologist(study.qpproj, reshape)
+def test_any_edit_of_mdsss_objects_stays_also_after_everything_has_moved(study, tmp_path):
+    edits = """getAnnotationObjects()[0].with { it.ROI = it.ROI.translate(50, 0) }
+        getCellObjects()[0].name = 'mitosis?'
+        getTileObjects().find { it.pathClass.name == 'Patch' }.pathClass = getPathClass('Tumor')
+        getTileObjects().find { it.pathClass.name == 'Kept tile' }.pathClass = getPathClass('Ignore*')"""  # noqa: E501
+    as_pathologist(study.qpproj, edits)
     moved = Study(study.root.rename(tmp_path / "elsewhere"))
     moved.overlay()
-    (proposal,) = of_class(moved.objects(), "Proposed tumor region")
+    features = moved.objects()
+    assert sum(each["properties"].get("name") == "mitosis?" for each in features) == 1
+    assert len(of_class(features, *CLASS_NAMES)) == len(study.cells)
+    marks = read_annotations(moved.corrections, ClassSettings())
+    assert marks.ignore.bounds[:3] == (0, 0, 1250)
+    assert not (marks.tumor or len(marks.points) or len(marks.areas))
+    (proposal,) = of_class(features, "Proposed tumor region")
     assert shapely.geometry.shape(proposal["geometry"]).bounds == (250, 200, 650, 500)
     assert [(slide.path, slide.moved) for slide in project_slides(moved.qpproj)] == [
         (moved.slide, False)
@@ -183,6 +206,7 @@ def test_data_that_is_half_saved_or_from_a_newer_qupath_is_left_alone(study):
 
 def test_a_save_in_an_open_qupath_during_the_overlay_is_not_overwritten(study):
     saved = study.data.read_bytes()
+    study.analyse(study.section, shift=1.5)
     with ThreadPoolExecutor(1) as pool:
         overlay = pool.submit(study.overlay)
         while wait([overlay], timeout=0.01).not_done:
@@ -195,12 +219,12 @@ def test_a_save_in_an_open_qupath_during_the_overlay_is_not_overwritten(study):
 def test_the_load_script_restores_the_layers_and_refuses_another_slides(study):
     before = census(study.objects())
     as_pathologist(study.qpproj, "removeObjects(getCellObjects(), true)")
-    assert study.run("load_results.groovy").returncode == 0
+    assert study.run_in_editor("load_results.groovy").returncode == 0
     assert census(study.objects()) == before
 
     about = study.root / "overlay/layers.json"
     about.write_text(json.dumps(json.loads(about.read_text()) | {"width": 7}))
-    done = study.run("load_results.groovy", f"--args={about.parent}")
+    done = study.run(f"--args={about.parent}", study.scripts / "load_results.groovy")
     assert done.returncode == 1 and "belongs to an image of 7 x" in done.stdout
 
 
@@ -214,13 +238,13 @@ def test_a_forest_trained_by_the_script_labels_alike_in_qupath_and_mdss(study):
         points = f"ROIs.createPointsROI({x} as double[], {y} as double[], ImagePlane.defaultPlane)"
         annotation = f"PathObjects.createAnnotationObject({points}, getPathClass('{name}'))"
         as_pathologist(study.qpproj, f"addObject({annotation})")
-    done = run_script(*train)
+    done = study.run_in_editor("train_classifier.groovy")
     assert done.returncode == 0, done.stdout
     (forest,) = (study.qpproj.parent / "classifiers/object_classifiers").iterdir()
 
     settings = json.loads((study.scripts / "mdss.json").read_text()) | {"classifier": str(forest)}
     (study.scripts / "mdss.json").write_text(json.dumps(settings))
-    done = study.run("detect_cells.groovy")
+    done = study.run_in_editor("detect_cells.groovy")
     assert done.returncode == 0, done.stdout
     (export,) = (study.qpproj.parent / "exports").iterdir()
     cells = concatenate(read_export(export, mpp=MPP, classes=ClassSettings()))

@@ -84,6 +84,17 @@ def seen_by(fake):
     return json.loads(fake.launcher.with_name("seen.json").read_text())
 
 
+def write_qpproj(qpproj, *builders):
+    images = [{"serverBuilder": b, "entryID": n} for n, b in enumerate(builders, 1)]
+    qpproj.parent.mkdir(parents=True, exist_ok=True)
+    qpproj.write_text(json.dumps({"version": "0.7.0", "uri": qpproj.as_uri(), "images": images}))
+    return qpproj
+
+
+def reading(path, *args):
+    return {"builderType": "uri", "uri": path.as_uri(), "args": args}
+
+
 def run_script(*arguments):
     """Run the real QuPath's `script` command."""
     return subprocess.run(
