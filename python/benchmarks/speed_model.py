@@ -2,6 +2,7 @@
 
 import multiprocessing
 import tempfile
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -85,14 +86,19 @@ def plain_prediction(path, patients) -> tuple[Cost, list[float]]:
 
 
 def note(cost, draws):
-    """Reading overlaps with the network's work, so it is timed apart, in CPU time."""
+    """The shares of the CPU time that go to the network's input, timed apart."""
 
     def read():
         for draw in draws:
             for row in range(len(draw)):
                 draw.patches(slice(row, row + 1))
 
-    return f"{fast_dtype()}; loading {time_call(read).cpu_s / cost.cpu_s:.1%}"
+    def prepare():
+        for draw in draws:
+            deque(draw.inputs(SETTINGS.batch_size), maxlen=0)
+
+    loading, preparing = (time_call(work).cpu_s / cost.cpu_s for work in (read, prepare))
+    return f"{fast_dtype()}; loading {loading:.1%}, with restaining and scaling {preparing:.1%}"
 
 
 def training_row(cohort, each, pool):

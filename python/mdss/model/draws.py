@@ -11,8 +11,11 @@ from mdss.arrays import Floats, Ints, Rgb
 from mdss.model.device import best_device, fast_dtype
 from mdss.model.inputs import network_input
 from mdss.model.patients import Patient
-from mdss.parallel import map_in_threads
+from mdss.parallel import core_count, map_in_threads
 from mdss.sampling.sampled import SampledSlide
+
+# On few cores, a thread that prepares batches ahead would only take turns with the network.
+CORES_AN_INPUT_THREAD, MAX_INPUT_THREADS = 4, 8
 
 
 @dataclass(frozen=True)
@@ -56,13 +59,14 @@ class Draw:
         return [self.cohort[patient].patches(sequence) for patient, sequence in pairs]
 
     def inputs(self, size: int, stains: Sequence[Floats] = ()) -> Iterator[tuple[slice, Tensor]]:
-        """Batches for the network, which a thread prepares while the network works."""
+        """Batches for the network, restained and standardised."""
 
         def prepare(start: int) -> tuple[slice, Tensor]:
             rows = slice(start, start + size)
             return rows, network_input(self.patches(rows), fast_dtype(), stains[rows])
 
-        return map_in_threads(prepare, range(0, len(self), size), 1)
+        threads = min(max(core_count() // CORES_AN_INPUT_THREAD, 1), MAX_INPUT_THREADS)
+        return map_in_threads(prepare, range(0, len(self), size), threads)
 
 
 def every_sequence(patient: Patient) -> Draw:
