@@ -69,7 +69,7 @@ def vary(rows: Floats, labels: Ints, names: Sequence[str], random: np.random.Gen
     packed = (labels == IMMUNE) & (random.random(len(rows)) < PACKED_SHARE)
     packing = (packed * random.random(len(rows), np.float32))[:, None]
     scale = factors(SCALE) * PACKED_SCALE**packing
-    varied = rows * scale ** np.array([_dimension(name) for name in names], np.float32)
+    varied: Floats = rows * scale ** np.array([_dimension(name) for name in names], np.float32)
     varied[:, [_is_hematoxylin_level(name) for name in names]] += PACKED_DENSITY * packing
     strength = factors(STRENGTH)
     for stain in STAINS:

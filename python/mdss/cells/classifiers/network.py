@@ -174,5 +174,7 @@ def _fused(network: CellNetwork) -> CellNetwork:
     for stage in network.eval().stages:
         for layer in stage.children():
             assert isinstance(layer, nn.Sequential)
-            layer[0], layer[1] = fuse_conv_bn_eval(*layer[:2]), nn.Identity()
+            convolution, norm, _ = layer
+            assert isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
+            layer[0], layer[1] = fuse_conv_bn_eval(convolution, norm), nn.Identity()
     return network
