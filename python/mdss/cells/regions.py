@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import geojson
+import shapely
 from shapely.geometry.base import BaseGeometry
 
 from mdss.cells.geojson_features import FORMAT
@@ -31,6 +32,12 @@ def write_regions(path: Path, regions: Mapping[str, BaseGeometry | None]) -> Non
     write_text(path, geojson.dumps(geojson.FeatureCollection(features, mdss_format=FORMAT)))
 
 
+def unwrapped(region: BaseGeometry) -> BaseGeometry:
+    """QuPath 0.5 cannot read a MultiPolygon that has only one piece."""
+    pieces = shapely.get_parts(region)
+    return pieces[0] if len(pieces) == 1 else region
+
+
 def _annotation(name: str, region: BaseGeometry) -> geojson.Feature:
     properties = {
         "objectType": "annotation",
@@ -39,5 +46,5 @@ def _annotation(name: str, region: BaseGeometry) -> geojson.Feature:
     mark = id_before_serial() + "ffffffff" if name == PROPOSED_TUMOR_REGION else None
     feature = geojson.Feature(mark, None, properties)
     # Set afterwards, because the constructor would round the coordinates.
-    feature.geometry = region.__geo_interface__
+    feature.geometry = unwrapped(region).__geo_interface__
     return feature

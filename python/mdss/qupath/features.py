@@ -10,6 +10,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from mdss.cells.marks import id_before_serial
+from mdss.cells.regions import unwrapped
 from mdss.files import replacing
 from mdss.qupath.layer_names import LAYER_COLORS
 
@@ -35,7 +36,7 @@ def feature(
         properties["measurements"] = {
             key: float(value) for key, value in measurements.items() if math.isfinite(value)
         }
-    geometry = msgspec.Raw(shapely.to_geojson(region))
+    geometry = msgspec.Raw(shapely.to_geojson(unwrapped(region)))
     return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 

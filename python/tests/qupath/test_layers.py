@@ -9,7 +9,10 @@ from PIL import Image
 from mdss.cells.annotations import read_annotations
 from mdss.cells.classes import CLASS_COLORS, CLASS_NAMES
 from mdss.cells.measurements import MEASUREMENTS
+from mdss.cells.regions import PROPOSED_TUMOR_REGION, write_regions
 from mdss.errors import MdssError
+from mdss.qupath.features import feature, write_features
+from mdss.qupath.layer_names import TISSUE
 from mdss.qupath.layer_pictures import LEGEND_PX
 from mdss.qupath.layers import write_layers
 from mdss.sampling.sampled import SampledSlide
@@ -28,8 +31,8 @@ def made(tmp_path_factory):
     return root, cells, probabilities
 
 
-def shape(feature):
-    return shapely.geometry.shape(feature["geometry"])
+def shape(written):
+    return shapely.geometry.shape(written["geometry"])
 
 
 def test_each_tile_has_its_place_its_reason_its_features_and_its_risk(made):
@@ -71,6 +74,16 @@ def test_no_layer_reads_back_as_a_correction(made):
     marks = read_annotations(list((made[0] / "overlay").glob("*.geojson*")), ClassSettings())
     assert marks.proposed and not (marks.tumor or marks.analyse or marks.ignore)
     assert len(marks.points) == len(marks.areas) == len(marks.unknown_classes) == 0
+
+
+@pytest.mark.parametrize(("pieces", "kind"), [(1, "Polygon"), (2, "MultiPolygon")])
+def test_a_lone_piece_is_a_polygon_since_qupath_0_5_reads_no_other(tmp_path, pieces, kind):
+    region = shapely.MultiPolygon([shapely.box(9 * n, 0, 9 * n + 5, 5) for n in range(pieces)])
+    write_features(tmp_path / "tile.geojson", [feature(region, TISSUE)])
+    write_regions(tmp_path / "annotation.geojson", {PROPOSED_TUMOR_REGION: region})
+    for name in ("tile.geojson", "annotation.geojson"):
+        (written,) = map(shape, read_features(tmp_path / name))
+        assert written.geom_type == kind and written.equals(region)
 
 
 def test_the_pictures_line_up_with_the_slide(made):
