@@ -52,7 +52,9 @@ ImageData open(Map image) {
 
 /** New cells inside a ROI. They are found in a scratch hierarchy, so the user's is not touched. */
 List detect(server, roi, Map settings, Map image) {
-    if (!server.pixelCalibration.hasPixelSizeMicrons())
+    // Bio-Formats reports exactly 1 um for some files that record no size.
+    def size = server.pixelCalibration
+    if (!size.hasPixelSizeMicrons() || (size.averagedPixelSizeMicrons == 1 && image.mpp != 1))
         throw new IllegalStateException('The image has no pixel size; set it in the Image tab')
     def scratch = new ImageData(server, ImageData.ImageType.BRIGHTFIELD_H_E)
     scratch.colorDeconvolutionStains = stains(settings.stains)

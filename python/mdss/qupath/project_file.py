@@ -13,6 +13,8 @@ import msgspec
 from mdss.errors import MdssError
 
 MICROMETRES = ("µm", "um")
+# What QuPath has, through Bio-Formats, for some files that record no pixel size.
+PLACEHOLDER_MPP = 1.0
 
 
 class _Length(msgspec.Struct):
@@ -131,7 +133,8 @@ def _slide(qpproj: Path, project_uri: str, entry: _Entry) -> ProjectSlide:
 def _pixel_size(calibration: _Calibration | None) -> float | None:
     if calibration is None or calibration.pixel_width.unit not in MICROMETRES:
         return None
-    return (calibration.pixel_width.value + calibration.pixel_height.value) / 2
+    mpp = (calibration.pixel_width.value + calibration.pixel_height.value) / 2
+    return None if mpp == PLACEHOLDER_MPP else mpp
 
 
 def _path_of(uri: str) -> Path:

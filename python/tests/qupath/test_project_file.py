@@ -50,6 +50,16 @@ def test_a_name_that_two_files_have_is_not_guessed(tmp_path):
     assert not project_slides(qpproj, [tmp_path / "slides"])[0].path.exists()
 
 
+@pytest.mark.parametrize(
+    ("value", "unit", "mpp"), [(0.25, "µm", 0.25), (1.0, "px", None), (1.0, "µm", None)]
+)
+def test_a_readers_placeholder_is_no_pixel_size(tmp_path, value, unit, mpp):
+    calibration = {key: {"value": value, "unit": unit} for key in ("pixelWidth", "pixelHeight")}
+    metadata = {"width": 9, "height": 9, "pixelCalibration": calibration}
+    qpproj = write_qpproj(tmp_path / "p.qpproj", reading(tmp_path / "a") | {"metadata": metadata})
+    assert project_slides(qpproj)[0].mpp == mpp
+
+
 def test_the_frame_of_each_image_is_read(tmp_path):
     slide = touch(tmp_path / "a.scn")
     rotated = {"builderType": "rotated", "builder": reading(slide)}
