@@ -2,7 +2,7 @@
 //
 // Script editor: works in the selected annotations, or else in the tissue that mdss found. The
 // cells replace mdss's earlier ones there; your own objects and relabelled cells stay.
-// Command line:  QuPath script detect_cells.groovy --project=P.qpproj --image=NAME [--args=SETTINGS]
+// Command line:  QuPath script detect_cells.groovy --project=DIR/P.qpproj --image=NAME [--args=SETTINGS]
 //
 // SETTINGS is mdss.json beside this script unless given. With a `job` in it, as the QuPath engine
 // of `mdss segment` writes, the script opens the slide itself.

@@ -2,7 +2,7 @@
 // mdss put there before. Your own objects and relabelled cells stay.
 //
 // Script editor: asks for the slide's overlay folder, unless mdss knows this image.
-// Command line:  QuPath script load_results.groovy --project=P.qpproj --image=NAME --save [--args=FOLDER]
+// Command line:  QuPath script load_results.groovy --project=DIR/P.qpproj --image=NAME --save [--args=FOLDER]
 
 import qupath.lib.scripting.QP
 import qupath.lib.scripting.ScriptAttributes

@@ -32,7 +32,7 @@ def here = new File(getProperty(ScriptAttributes.FILE_PATH)).parentFile
 def images = evaluate(new File(here, 'lib/Images.groovy'))
 def results = evaluate(new File(here, 'lib/Results.groovy'))
 def settings = images.readSettings(new File(here, 'mdss.json'))
-def project = args ? ProjectIO.loadProject(new File(args[0]), BufferedImage) : QP.getProject()
+def project = args ? ProjectIO.loadProject(new File(args[0]).absoluteFile, BufferedImage) : QP.getProject()
 if (project == null)
     throw new IllegalStateException('Open a project first')
 
