@@ -102,6 +102,12 @@ def run_network(network: CellNetwork, densities: Floats, image: Ints, positions:
     return logits
 
 
+def window_logits(network: CellNetwork, rgb: Rgb, positions: Floats) -> Tensor:
+    image = np.zeros(len(positions), np.int64)
+    with torch.inference_mode():
+        return run_network(network, DENSITY.take(rgb)[None], image, positions)
+
+
 @dataclass(frozen=True)
 class Window:
     """Some of a slide's cells, and the box of pixels that they need, at the network's scale."""
@@ -139,10 +145,7 @@ class NetworkClassifier(Classifier):
     def classify(self, cells: Cells, slide: Slide) -> Ints:
         codes = np.empty(len(cells), np.int8)
         for window in windows(cells, slide.mpp, BLOCK_PX) if len(cells) else ():
-            densities = DENSITY.take(window.read(slide))[None]
-            with torch.inference_mode():
-                image = np.zeros_like(window.members)
-                logits = run_network(self.network, densities, image, window.positions)
+            logits = window_logits(self.network, window.read(slide), window.positions)
             codes[window.members] = logits.argmax(dim=1).cpu().numpy()
         return codes
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import nn
 from torch.nn.functional import cross_entropy
 
 from mdss.arrays import Floats, Ints, Rgb
+from mdss.cells.classes import CLASS_NAMES, IMMUNE
 from mdss.cells.classifiers.classifier import Origin
 from mdss.cells.classifiers.examples import Example, class_weights
 from mdss.cells.classifiers.muon import Muon
@@ -18,6 +20,7 @@ from mdss.cells.classifiers.network import (
     export_network,
     new_network,
     run_network,
+    window_logits,
     windows,
 )
 from mdss.jit import kernel
@@ -25,13 +28,16 @@ from mdss.parallel import progress
 from mdss.settings.detection import DetectionSettings
 
 CROP_PX, CROPS_A_STEP = 160, 8
-MIN_STEPS, MAX_STEPS, CELLS_A_STEP = 800, 4000, 8
+MIN_STEPS, MAX_STEPS, CELLS_A_STEP = 800, 6000, 5
 LEARNING_RATE, WEIGHT_DECAY = 4e-3, 0.05
 FILTER_SPEED = 7.5  # Muon's learning rate, over Adam's for the other weights
 # Each piece with this many labels is drawn equally often, and a crop's cells share much of its
 # weight. Otherwise crowded tumor drowns out stroma, whose few nuclei then come out as tumor.
 FULL_PIECE_CELLS, SHARING, SHARING_OFFSET = 100, 0.75, 4.0
 CLASS_BALANCE = 0.3
+CALIBRATION_ROUNDS = 200
+# Touching lymphocytes are often detected as one. Of BRCA-M2C's, 7% have no detection of their own.
+IMMUNE_SURPLUS = 1.08
 PIECE_PX, MAX_PIECES = 512, 600  # under 1 GB of pixels
 # The widest factors by which a crop's size, both stains, and each stain alone are changed.
 SCALE, STRENGTH, EACH_STAIN = 1.2, 1.5, 1.3
@@ -57,7 +63,10 @@ def fit_network(examples: Sequence[Example], origin: Origin, seed: int, workers:
     threads = torch.get_num_threads()
     torch.set_num_threads(workers)
     try:
-        return export_network(_train(_read_pieces(examples, random), seed, random), origin)
+        pieces = _read_pieces(examples, random)
+        network = _train(pieces, seed, random)
+        _calibrate(network, pieces)
+        return export_network(network, origin)
     finally:
         torch.set_num_threads(threads)
 
@@ -89,6 +98,28 @@ def _train(pieces: Sequence[Piece], seed: int, random: np.random.Generator) -> C
         muon.step(FILTER_SPEED * float(schedule.get_last_lr()[0]))
         schedule.step()
     return network
+
+
+@torch.no_grad()
+def _calibrate(network: CellNetwork, pieces: Sequence[Piece]) -> None:
+    """TIL scores are ratios of counts, so call each class about as often as it is labelled."""
+    network.eval()
+    logits = torch.cat([window_logits(network, piece.rgb, piece.positions) for piece in pieces])
+    labels = np.concatenate([piece.labels for piece in pieces])
+    wanted = np.bincount(labels, np.where(labels == IMMUNE, IMMUNE_SURPLUS, 1), len(CLASS_NAMES))
+    output = network.head[-1]
+    assert isinstance(output, nn.Linear)
+    output.bias += logits.new_tensor(matching_offsets(logits.cpu().numpy(), wanted / wanted.sum()))
+
+
+def matching_offsets(logits: Floats, shares: Floats) -> Floats:
+    """What to add to each class's logit so that it gets its share of the calls."""
+    offsets, spread = np.zeros(logits.shape[1]), logits.std(axis=1).mean()
+    wanted = shares * len(logits)
+    for step in range(1, CALIBRATION_ROUNDS + 1):
+        called = np.bincount((logits + offsets).argmax(axis=1), minlength=len(offsets))
+        offsets += spread * np.log((wanted + 1) / (called + 1)) / step**0.5
+    return offsets
 
 
 def _read_pieces(examples: Sequence[Example], random: np.random.Generator) -> list[Piece]:

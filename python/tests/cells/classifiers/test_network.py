@@ -116,3 +116,13 @@ def test_damaged_foreign_and_newer_files_are_named(path):
 def test_muon_evens_out_the_singular_values():
     values = torch.linalg.svdvals(orthogonalised(torch.diag(torch.tensor([30.0, 4.0, 1.0]))))
     assert values.tolist() == pytest.approx([1, 1, 1], abs=0.35)
+
+
+@pytest.mark.parametrize("sureness", [0.1, 1, 5])
+def test_calibration_calls_each_class_as_often_as_it_is_labelled(sureness):
+    random = np.random.default_rng(0)
+    labels = random.choice(3, 5000, p=[0.3, 0.1, 0.6])
+    logits = sureness * (2 * np.eye(3)[labels] + random.normal(size=(5000, 3)) + [1, -1, 0])
+    offsets = network_training.matching_offsets(logits, np.bincount(labels) / 5000)
+    calls = (logits + offsets).argmax(axis=1)
+    assert np.bincount(calls) == pytest.approx(np.bincount(labels), rel=0.02)
