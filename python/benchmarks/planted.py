@@ -1,14 +1,14 @@
 """Can the model find signals planted in real tissue? These are not clinical outcomes.
 
-    cd python && python -m benchmarks.planted [SCENARIO ...]
+    cd python && python -m benchmarks.planted [SCENARIO ...] [--seeds N ...]
 
 Each source patient of the labelled breast images becomes one patient, in the training or the test
 cohort. Checkpoints are kept in bench/planted, so a stopped benchmark goes on; delete that folder
 after a change to the network.
 """
 
+import argparse
 import itertools
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -148,11 +148,15 @@ def run(scenario, seed):
     }
 
 
-def main(scenarios):
-    for seed, scenario in itertools.product(SEEDS, scenarios):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenarios", nargs="*", default=SCENARIOS, metavar="SCENARIO")
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS, metavar="N")
+    arguments = parser.parse_args()
+    for seed, scenario in itertools.product(arguments.seeds, arguments.scenarios):
         figures = (f"{name} {value:.3g}" for name, value in run(scenario, seed).items())
         print(f"{scenario}, seed {seed}:", *figures, flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or SCENARIOS)
+    main()
