@@ -192,7 +192,7 @@ class _Session:
     ) -> dict[str, str]:
         """By name, why a slide failed. The others go on."""
         starts = range(0, len(tasks), SLIDES_PER_PROCESS)
-        failures = {}
+        failures: dict[str, str] = {}
         for start in progress(starts, "QuPath project", len(starts)):
             batch = tasks[start : start + SLIDES_PER_PROCESS]
             stamps = exported_stamps(self.corrections)
