@@ -1,14 +1,8 @@
 """Where networks run, and in which precision."""
 
-import ctypes
-import platform
 from functools import cache
 
 import torch
-
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
-LARGEST_HEAP_BLOCK = 32 << 20  # the most that glibc accepts
-KEPT_FREE_BYTES = 512 << 20
 
 
 @cache
@@ -28,12 +22,3 @@ def fast_dtype() -> torch.dtype:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
-
-
-@cache
-def reuse_freed_memory() -> None:
-    """Stop glibc from handing each step's tensors back to the system, only to fault them in."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, LARGEST_HEAP_BLOCK)
-        libc.mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES)

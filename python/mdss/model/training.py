@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from mdss.allocator import reuse_freed_memory
 from mdss.errors import MdssError
 from mdss.files import digest
 from mdss.model.card import Card, require_settings, sequence_settings
-from mdss.model.device import best_device, reuse_freed_memory
+from mdss.model.device import best_device
 from mdss.model.draws import Draw, as_tensor, draw_sequences, draws_per_patient
 from mdss.model.fitting import Trainer, encode, fit_encoder, seeded
 from mdss.model.folds import Fold, make_folds

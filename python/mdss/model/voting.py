@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mdss.allocator import reuse_freed_memory
 from mdss.arrays import Floats
 from mdss.model.card import require_settings
 from mdss.model.dense import FEATURE_LIMIT
-from mdss.model.device import fast_dtype, reuse_freed_memory
+from mdss.model.device import fast_dtype
 from mdss.model.draws import as_tensor, every_sequence
 from mdss.model.fitting import ENCODING_BATCH
 from mdss.model.inputs import network_input

@@ -23,7 +23,9 @@ RAW_STRIP_ROWS = 16
 # Readers sweep a slide in rows of blocks. The cache spans such a row, so nothing is decoded twice.
 CACHED_TILE_ROWS = 3
 CACHED_STRIP_PIXEL_ROWS = 2560
-MAX_CACHED_PIXELS = 150_000_000
+# A miss costs one tile at a block's rim, but a strip of the slide's whole width.
+MAX_CACHED_TILE_PIXELS = 32_000_000
+MAX_CACHED_STRIP_PIXELS = 150_000_000
 END_OF_JPEG = b"\xff\xd9"
 
 
@@ -96,9 +98,12 @@ class TiffLevel(Level):
             raise SlideError(f"{self._path}: the file is truncated; copy it again")
 
     def _cache_size(self) -> int:
-        rows = math.ceil(CACHED_STRIP_PIXEL_ROWS / self._tile_height)
-        wanted = CACHED_TILE_ROWS * self._columns + 32 if self._page.is_tiled else rows + 1
-        return max(1, min(wanted, MAX_CACHED_PIXELS // (self._tile_width * self._tile_height)))
+        if self._page.is_tiled:
+            wanted, limit = CACHED_TILE_ROWS * self._columns + 32, MAX_CACHED_TILE_PIXELS
+        else:
+            wanted = math.ceil(CACHED_STRIP_PIXEL_ROWS / self._tile_height) + 1
+            limit = MAX_CACHED_STRIP_PIXELS
+        return max(1, min(wanted, limit // (self._tile_width * self._tile_height)))
 
     def _tile(self, index: int) -> Rgb | None:
         """None if it is corrupt."""

@@ -3,6 +3,7 @@
 A decoder that crashes or hangs takes down only this process.
 """
 
+import gc
 import os
 import queue
 import sys
@@ -11,11 +12,15 @@ import traceback
 
 import msgspec
 
+from mdss.allocator import reuse_freed_memory
 from mdss.errors import MdssError, is_disk_full
 from mdss.parallel import QUIET_VARIABLE
 from mdss.slides.opening import list_images
 from mdss.study.isolation import Reply, Request, kill_tree
 from mdss.study.job import Job
+
+# At Python's 700, collections take a good part of loading numba, and stall every thread later.
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def answer(request: Request) -> Reply:
@@ -56,6 +61,8 @@ def listen(requests: "queue.Queue[Request]") -> None:
 
 
 def main() -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    reuse_freed_memory()
     replies = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # what a library prints must not pass for a reply
     requests: queue.Queue[Request] = queue.Queue()

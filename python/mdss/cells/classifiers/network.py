@@ -12,13 +12,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from mdss.allocator import reuse_freed_memory
 from mdss.arrays import Floats, Ints, Rgb
 from mdss.cells.classes import CLASS_NAMES
 from mdss.cells.classifiers.classifier import FORMAT, Classifier, Origin
 from mdss.cells.table import Cells
 from mdss.errors import MdssError
 from mdss.files import require_format
-from mdss.model.device import best_device, fast_dtype, reuse_freed_memory
+from mdss.model.device import best_device, fast_dtype
 from mdss.slides.slide import Slide
 
 MPP = 0.5
