@@ -49,8 +49,10 @@ def predict_patient(model: Model, patient: Patient) -> Prediction:
 
     features = as_tensor(np.concatenate([slide.features for slide in slides]))
     probabilities, distances = _ask_members(model, patient, features)
-    votes = (probabilities > VOTE_THRESHOLD).mean(0)
-    score, *ablated = votes.mean(1).tolist()
+    ballots = probabilities > VOTE_THRESHOLD
+    votes = ballots.mean(0)
+    # One division of whole counts, so that equal shares tie exactly, also with the cutoff.
+    score, *ablated = ballots.mean((0, 2)).tolist()
     blocks = spatial_blocks(slides)
     low, high = bootstrap_interval(votes[0], blocks)
     distance = float(np.median(distances))

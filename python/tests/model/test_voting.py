@@ -45,6 +45,14 @@ def test_the_score_is_the_share_of_votes_over_all_images(trained, mixed):
     assert 0 < prediction.low < prediction.score < prediction.high < 1
 
 
+def test_equal_shares_of_the_votes_are_equal_scores(trained, mixed, monkeypatch):
+    count, random = mixed.sequence_count, np.random.default_rng(0)
+    for _ in range(20):
+        votes = random.permutation(5 * count).reshape(5, 1, count) < count
+        monkeypatch.setattr("mdss.model.voting._ask_members", lambda *_, v=votes: (v, np.zeros(1)))
+        assert predict_patient(trained.model, mixed).score == 0.2
+
+
 def test_a_vote_on_the_edge_is_cast_as_in_float32(trained):
     patient, member = trained.patients[0], deepcopy(trained.model.members[0])
     model = replace(trained.model, members=[member])
