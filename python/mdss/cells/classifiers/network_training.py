@@ -109,7 +109,8 @@ def _calibrate(network: CellNetwork, pieces: Sequence[Piece]) -> None:
     wanted = np.bincount(labels, np.where(labels == IMMUNE, IMMUNE_SURPLUS, 1), len(CLASS_NAMES))
     output = network.head[-1]
     assert isinstance(output, nn.Linear)
-    output.bias += logits.new_tensor(matching_offsets(logits.cpu().numpy(), wanted / wanted.sum()))
+    offsets = matching_offsets(logits.cpu().numpy(), wanted / wanted.sum())
+    output.bias.add_(logits.new_tensor(offsets))
 
 
 def matching_offsets(logits: Floats, shares: Floats) -> Floats:
