@@ -34,8 +34,8 @@ from mdss.report import pictures
 from mdss.settings.cells import ClassSettings
 from mdss.settings.detection import DetectionSettings
 from mdss.slides.opening import open_slide
-from mdss.slides.slide import slide_from_array
 from mdss.watershed.detect import detect_cells
+from tests.support.array_slides import slide_from_array
 from tests.support.artefacts import restained
 
 OUT = SCRATCH / "cell_classes"

@@ -29,8 +29,8 @@ from mdss.sampling.sampled import SampledSlide
 from mdss.sampling.sampler import sample_slide
 from mdss.settings.sampling import FeatureSettings, SamplingSettings
 from mdss.settings.training import TrainingSettings
-from mdss.slides.slide import slide_from_array
 from mdss.stats.roc import auc
+from tests.support.array_slides import slide_from_array
 
 SCENARIOS = ("lymphocytes", "pixels", "shuffled", "confounded")
 SEEDS = (0, 1, 2)

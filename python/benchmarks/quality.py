@@ -13,9 +13,10 @@ from benchmarks.timing import DATA
 from mdss.arrays import Mask, Rgb
 from mdss.settings.slides import QualitySettings, TissueSettings
 from mdss.slides.opening import open_slide
-from mdss.slides.slide import Slide, slide_from_array
+from mdss.slides.slide import Slide
 from mdss.slides.survey import Survey, survey_slide
 from tests.support import artefacts as spoil
+from tests.support.array_slides import slide_from_array
 from tests.support.slides import on_glass
 
 MPP = 0.5

@@ -8,6 +8,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from mdss.cells.classes import IMMUNE, OTHER, TUMOR
+from mdss.cells.classifiers.classifier import MELANOMA
 from mdss.cells.measurements import CELL_AREA, NUCLEUS_AREA
 from mdss.cells.table import Cells
 
@@ -85,7 +86,7 @@ def til_call(counts: TilCounts, *, confirmed: bool, tissue: str) -> Literal["hig
 def why_no_call(counts: TilCounts, *, confirmed: bool, tissue: str) -> str | None:
     obstacles = {
         "the tumor region has not been confirmed in QuPath": not confirmed,
-        "the cell classifier was not trained on melanoma": tissue.strip().lower() != "melanoma",
+        "the cell classifier was not trained on melanoma": tissue.strip().lower() != MELANOMA,
         f"the region holds fewer than {MIN_CELLS_FOR_CALL} tumor and immune cells": (
             counts.tumor + counts.immune < MIN_CELLS_FOR_CALL
         ),

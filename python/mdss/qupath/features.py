@@ -9,12 +9,12 @@ import msgspec
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+from mdss.cells.geojson_features import FORMAT
 from mdss.cells.marks import id_before_serial
 from mdss.cells.regions import unwrapped
 from mdss.files import replacing
 from mdss.qupath.layer_names import LAYER_COLORS
 
-FORMAT = 1
 Feature = dict[str, object]
 
 

@@ -44,19 +44,6 @@ class Scan:
     series: int | None = None  # its place among all that the file lists, as Bio-Formats counts
 
 
-class ArrayLevel(Level):
-    def __init__(self, rgb: Rgb) -> None:
-        self.rgb = rgb
-        self.height, self.width = rgb.shape[:2]
-
-    def fill(self, out: Rgb, x: int, y: int) -> list[Box]:
-        out[:] = self.rgb[y : y + out.shape[0], x : x + out.shape[1]]
-        return []
-
-    def close(self) -> None:
-        """The array is the caller's."""
-
-
 def downsample_of(level: Level, base: Level) -> float:
     """Scanners round a level's size, so a whole factor that explains the size is the true one."""
     ratio = (base.width / level.width + base.height / level.height) / 2

@@ -9,7 +9,7 @@ import numpy as np
 
 from mdss.arrays import Rgb
 from mdss.errors import SlideError
-from mdss.slides.levels import WHITE, ArrayLevel, Box, Scan, blank, downsample_of, paste
+from mdss.slides.levels import WHITE, Box, Scan, blank, downsample_of, paste
 
 MAX_LOST_SHARE = 0.1
 # A level that is this little coarser than the pixels asked for still serves, as in QuPath.
@@ -120,7 +120,3 @@ class Slide:
             block = average_areas(source, float(left - x0), float(top - y0), scale, columns, rows)
             paste(out, 0, 0, block, column, row)
         return out
-
-
-def slide_from_array(rgb: Rgb, mpp: float) -> Slide:
-    return Slide(Path("array"), 0, Scan([ArrayLevel(rgb)]), mpp)

@@ -14,10 +14,8 @@ from mdss.study.engines import Detector
 from mdss.study.isolation import Worker
 from mdss.study.job import Job
 from mdss.study.planning import name_clashes, plan_jobs
-from mdss.study.project import PROJECT_FILE, Project, names_of
+from mdss.study.project import EXCLUDED_BY_USER, PROJECT_FILE, Project, names_of
 from mdss.study.record import Goal, SlideRecord
-
-EXCLUDED_BY_USER = f"listed under `exclude` in {PROJECT_FILE}"
 
 Adjust = Callable[[Job], Job]  # how a command departs from the study's settings
 

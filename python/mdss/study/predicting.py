@@ -128,7 +128,7 @@ def job_of_folder(folder: Path, out: Path, model: TrainedModel) -> Job:
     ours, theirs = record.classifier, model.provenance.classifier
     if not ours or not theirs or ours.digest == theirs.digest:
         return job
-    log.info(f"{record.name}: classifying its cells again, with the model's own classifier")
+    log.info(f"{record.name}: finding its cells again, for the model's own classifier")
     return job.but(
         out=out / FOR_MODEL / record.name,
         engine="qupath" if record.engine == "qupath" else "builtin",

@@ -18,6 +18,7 @@ from mdss.study.record import Goal
 PROJECTS = Path("projects")
 STUDY_FILE, PROJECT_FILE = "study.toml", "project.toml"
 DEFAULT_STUDY = PROJECTS / STUDY_FILE
+EXCLUDED_BY_USER = f"listed under `exclude` in {PROJECT_FILE}"
 ANNOTATION_SUFFIXES = (".geojson", ".geojson.gz", ".geojson.zip")
 
 Role = Literal["train", "cutoff", "test"]

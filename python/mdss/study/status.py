@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mdss.errors import MdssError
-from mdss.slides.formats import slide_name
 from mdss.study.engines import read_pin
 from mdss.study.job import Job
 from mdss.study.planning import plan_jobs
-from mdss.study.project import PROJECT_FILE, PROJECTS, Project, open_project
+from mdss.study.project import EXCLUDED_BY_USER, PROJECT_FILE, PROJECTS, Project, open_project
 
 
 @dataclass(frozen=True)
@@ -42,10 +41,8 @@ def project_status(project: Project) -> list[SlideStatus]:
 
 
 def stage_of(job: Job, project: Project) -> tuple[str, str | None]:
-    if project.excludes(job.slide, job.out.name) or project.excludes(
-        job.slide, slide_name(job.slide)
-    ):
-        return "excluded", f"listed under `exclude` in {PROJECT_FILE}"
+    if project.excludes(job.slide, job.out.name):
+        return "excluded", EXCLUDED_BY_USER
     for goal in ("sequences", "cells"):
         if record := job.but(goal=goal).finished_record():
             return (goal if record.status == "ok" else record.status), record.reason

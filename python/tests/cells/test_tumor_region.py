@@ -14,8 +14,8 @@ from mdss.settings.cells import ClassSettings, TumorRegionSettings
 from mdss.settings.slides import QualitySettings, TissueSettings
 from mdss.slides.masks import region_to_mask
 from mdss.slides.opening import open_slide
-from mdss.slides.slide import slide_from_array
 from mdss.slides.survey import survey_slide
+from tests.support.array_slides import slide_from_array
 from tests.support.cells import cells_at, read_all
 
 WIDTH, HEIGHT = 7000, 3400

@@ -16,7 +16,7 @@ from mdss.qupath.scripts import plugin_parameters
 from mdss.settings.cells import ClassSettings
 from mdss.settings.detection import DetectionSettings
 from mdss.settings.qupath import QuPathSettings
-from mdss.slides.slide import slide_from_array
+from tests.support.array_slides import slide_from_array
 from tests.support.qupath import class_of, read_features, replaying, seen_by
 
 ERROR = "10:00:00.000 [main] [ERROR] "

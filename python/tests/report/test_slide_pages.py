@@ -20,10 +20,10 @@ from mdss.report.pictures import View, mean_over_patches
 from mdss.report.slide_index import write_slide_index
 from mdss.report.slide_page import write_slide_page
 from mdss.settings.slides import QualitySettings, TissueSettings
-from mdss.slides.slide import slide_from_array
 from mdss.slides.survey import survey_slide
 from mdss.study.record import ClassifierNote, SlideRecord, Source
 from mdss.study.til_summary import til_summary
+from tests.support.array_slides import slide_from_array
 from tests.support.sampled import MPP, make_sampled, scattered_cells
 
 NAME = '<b>=1+1 & "é"'

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from mdss.errors import SlideError
 from mdss.slides.opening import open_slide
 from mdss.slides.openslide_reader import openslide_scan
-from mdss.slides.slide import Slide, slide_from_array
+from mdss.slides.slide import Slide
+from tests.support.array_slides import slide_from_array
 from tests.support.slides import corrupt_tiles, noise, tissue, write_scn, write_svs, write_tiff
 
 RGB = noise(500, 300)

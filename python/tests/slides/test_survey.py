@@ -8,9 +8,9 @@ from mdss.settings.slides import QualitySettings, TissueSettings
 from mdss.slides.colours import whiten_unscanned
 from mdss.slides.masks import region_to_mask
 from mdss.slides.opening import open_slide
-from mdss.slides.slide import slide_from_array
 from mdss.slides.survey import Survey, survey_slide
 from tests.support import artefacts as spoil
+from tests.support.array_slides import slide_from_array
 from tests.support.slides import GLASS, on_glass, tissue, write_svs
 
 MPP = 1.0

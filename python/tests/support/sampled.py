@@ -10,7 +10,7 @@ from mdss.sampling.sampled import SampledSlide
 from mdss.sampling.sampler import sample_slide
 from mdss.settings.sampling import FeatureSettings, SamplingSettings
 from mdss.slides.masks import region_to_mask
-from mdss.slides.slide import slide_from_array
+from tests.support.array_slides import slide_from_array
 
 MPP = 1.25
 TILE = 500

@@ -9,8 +9,8 @@ from scipy import ndimage
 
 from mdss.cells.table import concatenate
 from mdss.settings.detection import DetectionSettings
-from mdss.slides.slide import slide_from_array
 from mdss.watershed.detect import detect_cells
+from tests.support.array_slides import slide_from_array
 
 SQUARE = np.ones((3, 3), bool)
 seeds = st.integers(0, 2**16)

@@ -13,7 +13,6 @@ from skimage.measure import regionprops
 from mdss.cells.outlines import to_polygons
 from mdss.settings.detection import DetectionSettings
 from mdss.slides.masks import mask_to_region
-from mdss.slides.slide import slide_from_array
 from mdss.watershed import working_image
 from mdss.watershed.expansion import expand_nuclei
 from mdss.watershed.images import unframed
@@ -21,6 +20,7 @@ from mdss.watershed.intensities import measure_intensities
 from mdss.watershed.outlining import Placement, outline_objects
 from mdss.watershed.runs import fill_holes, find_components
 from mdss.watershed.stains import Stains
+from tests.support.array_slides import slide_from_array
 from tests.support.slides import noise
 from tests.watershed.plain import blobs, discs, framed, labels_of, seeds
 

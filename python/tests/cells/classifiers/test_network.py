@@ -15,8 +15,8 @@ from mdss.cells.store import iter_cells
 from mdss.cells.table import concatenate
 from mdss.errors import MdssError
 from mdss.settings.cells import ClassSettings
-from mdss.slides.slide import slide_from_array
 from mdss.study.cell_stage import classified
+from tests.support.array_slides import slide_from_array
 from tests.support.cells import cells_at
 from tests.support.labelled import drawn, write_labelled
 from tests.support.qupath import needs_qupath
