@@ -72,12 +72,12 @@ def _nodes(tree: Any) -> list[stored.Node]:
     def branch(index: int, depth: int) -> list[stored.Node]:
         vote = votes[index]
         if left[index] < 0:
-            return [stored.Node(depth, float(vote), vote)]
+            return [stored.Node(depth, vote, vote)]
         below = branch(left[index], depth + 1) + branch(right[index], depth + 1)
         if len(below) == 2 and below[0] == below[1]:
             return [msgspec.structs.replace(below[0], depth=depth)]
         # str() gives the fewest digits that read back as the same float32.
         split = stored.Split(feature[index], float(str(threshold[index])))
-        return [stored.Node(depth, float(vote), vote, (split,)), *below]
+        return [stored.Node(depth, vote, vote, (split,)), *below]
 
     return branch(0, 0)

@@ -15,7 +15,6 @@ Index = Annotated[int, Meta(ge=0, lt=MAX_FEATURES)]
 class Split(Struct, gc=False):
     var: Index
     le: float
-    quality: float = 0
 
 
 class Node(Struct, gc=False, omit_defaults=True):
