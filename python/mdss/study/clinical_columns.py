@@ -1,6 +1,7 @@
 """Which column of a clinical table holds what."""
 
 import re
+from collections.abc import Iterable
 
 from mdss.errors import MdssError
 from mdss.settings.clinical import ClinicalSettings
@@ -51,6 +52,11 @@ def usual_role(header: str) -> str | None:
     return TIME_OF.get(role, role) if role and timed else role
 
 
+def are_body_sites(cells: Iterable[str]) -> bool:
+    """Site often means the body's. Taken for hospitals, it would make one patient pass for two."""
+    return any(map(BODY_SITE.match, cells))
+
+
 def is_known_header(header: str, settings: ClinicalSettings) -> bool:
     named = (getattr(settings, role) for role in ROLES)
     return bool(usual_role(header)) or any(name and same_header(header, name) for name in named)
@@ -71,9 +77,7 @@ def find_columns(table: Table, settings: ClinicalSettings) -> dict[str, Column]:
             )
         if found:
             columns[role] = table.column(found[0])
-    # In a melanoma table, Site often means the body's. Taken for hospitals, it could make one
-    # patient in two cohorts pass for two people.
-    if not settings.site and "site" in columns and any(map(BODY_SITE.match, columns["site"].cells)):
+    if not settings.site and "site" in columns and are_body_sites(columns["site"].cells):
         del columns["site"]
     if "patient" not in columns:
         raise MdssError(

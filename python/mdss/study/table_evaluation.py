@@ -22,7 +22,7 @@ from mdss.settings.clinical import TimeUnit
 from mdss.stats.analysis import Cohort, analyse, calibration_of
 from mdss.stats.covariates import Covariate
 from mdss.stats.cutoff import median_cutoff
-from mdss.study.clinical_columns import usual_role
+from mdss.study.clinical_columns import are_body_sites, usual_role
 from mdss.study.clinical_records import Exclusion, patient_key
 from mdss.study.outcomes import Ending, Outcome, outcome
 from mdss.study.table_file import Column, Table, read_table, same_header
@@ -137,6 +137,8 @@ def _require_one_row_each(table: Table) -> None:
     """A patient counted twice would make every interval too narrow."""
     first_rows: dict[tuple[str, str], int] = {}
     ids, sites = _usual_cells(table, "patient"), _usual_cells(table, "site")
+    if are_body_sites(sites):
+        sites = [""] * len(ids)
     for name, site, (row, _) in zip(ids, sites, table.rows, strict=True):
         first = first_rows.setdefault((patient_key(name), patient_key(site)), row)
         if name and first != row:

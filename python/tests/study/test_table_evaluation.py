@@ -88,6 +88,13 @@ def test_a_patient_in_two_rows_is_refused(evaluate):
         evaluate("P1,1,5,1 p1,2,5,1", "patient,score,time,event")
 
 
+def test_two_hospitals_tell_patients_apart_but_two_sites_on_the_body_do_not(evaluate):
+    header = "patient,site,score,time,event"
+    assert evaluate("P1,Yale,1,5,1 P1,GHS,2,5,1", header)["n"] == 2
+    with pytest.raises(MdssError, match="'P1' is in rows 2 and 3"):
+        evaluate("P1,trunk,1,5,1 P1,leg,2,5,1", header)
+
+
 def test_a_rerun_leaves_no_figure_of_the_earlier_run(evaluate, tmp_path):
     evaluate(ROWS, label="event")
     assert (tmp_path / "out/figures/roc-table.svg").exists()
