@@ -33,6 +33,11 @@ def write_json(path: Path, value: object) -> None:
     write_text(path, msgspec.json.format(msgspec.json.encode(value)).decode() + "\n")
 
 
+def located(path: Path) -> Path:
+    """An absolute path that keeps the file's own name: a link to a slide gives it its name."""
+    return path.parent.resolve() / path.name
+
+
 def digest(*values: object) -> str:
     """A short fingerprint of values that have a JSON form."""
     return hashlib.sha256(msgspec.json.encode(values, order="sorted")).hexdigest()[:20]

@@ -12,12 +12,12 @@ import msgspec
 from mdss.cells.classes import CLASS_COLORS, CLASS_NAMES
 from mdss.cells.regions import GREY, IGNORE, REGION_COLORS
 from mdss.errors import MdssError, SlideError
-from mdss.files import write_json
+from mdss.files import located, write_json
 from mdss.parallel import progress
 from mdss.qupath.finding import QuPath, release_of
 from mdss.qupath.layer_names import LAYER_COLORS
 from mdss.qupath.process import QuPathFailure, run_java
-from mdss.qupath.project_file import ProjectSlide, located, project_slides, project_version
+from mdss.qupath.project_file import ProjectSlide, project_slides, project_version
 from mdss.qupath.scripts import SETTINGS_FILE, ScriptImage, install_scripts, script_settings
 from mdss.qupath.stamps import (
     changed_slides,

@@ -11,6 +11,7 @@ from urllib.request import url2pathname
 import msgspec
 
 from mdss.errors import MdssError
+from mdss.files import located
 
 MICROMETRES = ("µm", "um")
 # What QuPath has, through Bio-Formats, for some files that record no pixel size.
@@ -93,11 +94,6 @@ def project_slides(qpproj: Path, search: Sequence[Path] = ()) -> list[ProjectSli
 def project_version(qpproj: Path) -> str:
     """The version of QuPath that last saved it."""
     return _read(qpproj).version
-
-
-def located(path: Path) -> Path:
-    """An absolute path that keeps the file's own name: a link to a slide gives it its name."""
-    return path.parent.resolve() / path.name
 
 
 def _read(qpproj: Path) -> _Project:

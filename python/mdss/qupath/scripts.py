@@ -14,9 +14,8 @@ from mdss.cells.classes import CLASS_NAMES
 from mdss.cells.marks import ID_PREFIX
 from mdss.cells.measurements import PAPER_MEASUREMENTS
 from mdss.cells.regions import PROPOSED_TUMOR_REGION
-from mdss.files import write_json, write_text
+from mdss.files import located, write_json, write_text
 from mdss.qupath.layer_names import ABOUT, LAYER_FILES, TISSUE, TISSUE_LAYER
-from mdss.qupath.project_file import located
 from mdss.settings.cells import ClassSettings
 from mdss.settings.detection import DetectionSettings
 from mdss.slides.slide import Slide

@@ -7,12 +7,11 @@ from pathlib import Path
 from mdss.arrays import Floats
 from mdss.cells.classifiers.loading import load_classifier
 from mdss.errors import MdssError
-from mdss.files import digest
+from mdss.files import digest, located
 from mdss.parallel import progress
 from mdss.qupath.finding import QuPath, find_qupath
 from mdss.qupath.layers import write_layers
 from mdss.qupath.project import Overlay, update_project
-from mdss.qupath.project_file import located
 from mdss.study.checking import check_project
 from mdss.study.cohort import Cohort
 from mdss.study.folder import SlideFolder

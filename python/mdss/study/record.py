@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from mdss.errors import MdssError
-from mdss.files import require_format
+from mdss.files import located, require_format
 
 # Raise this when a stored result changes meaning: every stage's key depends on it.
 FORMAT = 1
@@ -29,7 +29,7 @@ class Source(Struct):
 
     @classmethod
     def of(cls, slide: Path, folder: Path) -> "Source":
-        path = str(slide.parent.resolve() / slide.name)  # a link keeps its own name
+        path = str(located(slide))
         same_drive = Path(path).anchor == folder.resolve().anchor
         return cls(path, os.path.relpath(path, folder.resolve()) if same_drive else path)
 
